@@ -1,0 +1,47 @@
+// The caching allocator. It cuts blocks out of large segments and joins them again when they are
+// freed, so a steady-state step asks nothing of the system. Its bookkeeping is on the host, so one
+// design serves every device.
+#ifndef T4_TENSOR_MEMORY_H
+#define T4_TENSOR_MEMORY_H
+
+#include "tensor/tensor.h"
+
+#include <pthread.h>
+
+enum { T4_POOL_BINS = 64 };
+
+typedef struct {
+    const char *name;                             // for messages: "CPU"
+    size_t alignment;                             // of every block; a power of two
+    size_t segment_size;                          // the least to ask of the system at once
+    void *(*acquire)(size_t bytes);               // NULL when the system has no more
+    void (*release)(void *segment, size_t bytes); //
+    pthread_mutex_t lock;
+
+    // The rest starts as zeros.
+    T4Block *bins[T4_POOL_BINS]; // free blocks, by the logarithm of their size
+    uint64_t filled_bins;
+    T4Block *spare_records;
+    T4Memory usage;
+} T4Pool;
+
+// Fails with a message. Any thread may free a block; it goes back to the pool that it came from.
+T4Block *t4_pool_allocate(T4Pool *pool, size_t bytes);
+void t4_block_free(T4Block *block);
+void *t4_block_address(const T4Block *block);
+T4Memory t4_pool_usage(T4Pool *pool);
+// Releases the segments that are wholly free.
+void t4_pool_trim(T4Pool *pool);
+
+// Host memory for the library's own objects, zeroed and 64-byte aligned. Fails with a message.
+void *t4_allocate(size_t count, size_t size);
+// The same with undefined contents, for workspaces.
+void *t4_allocate_raw(size_t count, size_t size);
+void t4_deallocate(void *memory);
+// Small and large blocks have a pool each, so that handles do not split the room for activations.
+T4Pool *t4_host_pool(size_t bytes);
+
+// For tests: the calling thread's allocation after `successes` more fails, once. -1 disarms it.
+void t4_fail_allocation_after(int64_t successes);
+
+#endif
