@@ -1,0 +1,32 @@
+// What every CPU kernel includes.
+#ifndef T4_CPU_KERNEL_H
+#define T4_CPU_KERNEL_H
+
+#include "cpu/kernels/simd.h"
+#include "cpu/parallel.h"
+#include "tensor/backend.h"
+
+// The name of this instruction set's and precision's copy of a function: t4_cpu_map_avx2_32.
+#define VARIANT(name) T4_JOIN(T4_JOIN(t4_cpu_##name##_, T4_ISA), T4_JOIN(_, T4_BITS))
+
+#define DECLARE_KERNEL(name, parameters) void VARIANT(name) parameters;
+T4_KERNELS(DECLARE_KERNEL)
+
+static const T4Dtype REAL_DTYPE = BY_PRECISION(T4_F32, T4_F64);
+
+// A tensor's values, or NULL for no tensor.
+INLINE real *values_of(const Tensor4D *tensor) {
+    return tensor ? tensor->data : NULL;
+}
+
+// Workspace with undefined contents, or NULL and an error. Release it with t4_deallocate().
+INLINE real *new_workspace(int64_t count) {
+    return t4_allocate_raw(count, sizeof(real));
+}
+
+// About how many cycles one pass over that many values in memory takes, for t4_parts_for().
+INLINE double pass_cycles(int64_t count) {
+    return (double)count * sizeof(real) / 16;
+}
+
+#endif
