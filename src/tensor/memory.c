@@ -23,8 +23,10 @@ static const size_t LARGEST_REQUEST = (size_t)1 << 60;
 
 static _Thread_local int64_t successes_left = -1;
 
-void t4_fail_allocation_after(int64_t successes) {
+int64_t t4_fail_allocation_after(int64_t successes) {
+    int64_t left = successes_left;
     successes_left = successes;
+    return left;
 }
 
 // ---- Free blocks

@@ -42,6 +42,7 @@ void t4_deallocate(void *memory);
 T4Pool *t4_host_pool(size_t bytes);
 
 // For tests: the calling thread's allocation after `successes` more fails, once. -1 disarms it.
-void t4_fail_allocation_after(int64_t successes);
+// Returns how many were left of the previous count: -1 once that failure has happened.
+int64_t t4_fail_allocation_after(int64_t successes);
 
 #endif
