@@ -19,6 +19,7 @@
 #include "tensor4d/runtime.h"
 #include "tensor4d/safetensors.h"
 #include "tensor4d/shape.h"
+#include "tensor4d/stylegan_ops.h"
 #include "tensor4d/tensor.h"
 #include "tensor4d/weights.h"
 
