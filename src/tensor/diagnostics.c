@@ -45,14 +45,14 @@ static void print_profile(void) {
             (double)t4_memory(t4_current_device()).peak / 1e6);
 }
 
-static bool switched_on(const char *variable) {
+bool t4_switched_on(const char *variable) {
     const char *value = getenv(variable);
     return value && *value && strcmp(value, "0") != 0;
 }
 
 static void read_environment(void) {
-    checking_finite = switched_on("T4_CHECK_FINITE");
-    profiling = switched_on("T4_PROFILE") && atexit(print_profile) == 0;
+    checking_finite = t4_switched_on("T4_CHECK_FINITE");
+    profiling = t4_switched_on("T4_PROFILE") && atexit(print_profile) == 0;
 }
 
 // Once the table is full, its last row takes all further names.

@@ -10,6 +10,9 @@ typedef struct {
     double start_time;
 } T4Call;
 
+// Whether an environment variable is set to something other than 0.
+bool t4_switched_on(const char *variable);
+
 void t4_diagnose_begin(T4Call *call);
 void t4_diagnose_end(const T4Call *call, int count, Tensor4D *const *results);
 
