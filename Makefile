@@ -7,7 +7,7 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g1
-MAKEFLAGS += --no-builtin-rules -j$(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -38,7 +38,7 @@ STATIC_LIBRARY := $(BUILD)/lib/libtensor4d.a
 SHARED_LIBRARY := $(BUILD)/lib/libtensor4d.so
 
 # Each CPU kernel is compiled once for each instruction set and precision.
-ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := baseline $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 ISA_FLAGS_avx2 := -mavx2 -mfma
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl \
                     -mprefer-vector-width=512

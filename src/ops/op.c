@@ -16,7 +16,9 @@ bool t4_check_alike(const Tensor4D *first, const Tensor4D *operand) {
 
 static bool check_operands(const T4Operands *operands, T4Accepts accepts) {
     const Tensor4D *first = *operands->tensors[0];
-    for (int i = 0; i < T4_MAX_INPUTS && operands->tensors[i]; i++) {
+    if (!t4_given(first))
+        return false;
+    for (int i = 1; i < T4_MAX_INPUTS && operands->tensors[i]; i++) {
         const Tensor4D *operand = *operands->tensors[i];
         if (i < operands->required && !t4_given(operand))
             return false;

@@ -21,7 +21,6 @@
     T4_NORM_KERNELS(X)        \
     T4_POOL_KERNELS(X)
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator cannot be parenthesised this way
 #define T4_KERNEL_POINTER(name, parameters) void(*name) parameters;
 
 typedef struct {

@@ -35,7 +35,7 @@ uint64_t t4_failure_count(void) {
     return errors.failures;
 }
 
-void *t4_fail(const char *format, ...) {
+void *(t4_fail)(const char *format, ...) {
     errors.failures++;
     if (errors.raised)
         return NULL;
@@ -57,10 +57,4 @@ void *t4_fail(const char *format, ...) {
     if (!errors.silent)
         fprintf(stderr, "tensor4d: %s\n", t4_error());
     return NULL;
-}
-
-bool t4_given(const void *argument) {
-    if (!argument)
-        t4_fail("a required argument is NULL");
-    return argument != NULL;
 }

@@ -91,6 +91,15 @@ Tensor4D *t4_copy_as(const Tensor4D *source, T4Layout layout, T4Dtype dtype);
 bool t4_begin_write(Tensor4D *target);
 bool t4_fill_values(Tensor4D *target, double value);
 
+// The static analyzer reads one file at a time, and has to be told that t4_fail() gives NULL.
+#ifdef __clang_analyzer__
+static inline void *t4_always_null(const void *result) {
+    (void)result;
+    return NULL;
+}
+#define t4_fail(...) t4_always_null(t4_fail(__VA_ARGS__))
+#endif
+
 // A tensor's shape as a printf argument.
 #define T4_DIMS(tensor) (t4_shape_text((tensor)->shape).text)
 

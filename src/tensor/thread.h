@@ -10,7 +10,11 @@
 // between them failed.
 uint64_t t4_failure_count(void);
 // Whether a required argument is there. NULL is an error unless an earlier one explains it.
-bool t4_given(const void *argument);
+static inline bool t4_given(const void *argument) {
+    if (!argument)
+        t4_fail("a required argument is NULL");
+    return argument != NULL;
+}
 
 // ---- scope.c
 

@@ -70,7 +70,7 @@ static void map_patch(const T4Patch *patch, const void *arguments) {
     vec copies[3];
     for (int64_t row = 0; row < patch->rows; row++) {
         run.out = (real *)patch->data[0] + row * patch->row_stride[0];
-        for (int i = 0; i < job->inputs; i++) {
+        for (int i = 0; i < job->inputs && i < 3; i++) {
             const real *values = (real *)patch->data[i + 1] + row * patch->row_stride[i + 1];
             if (patch->column_stride[i + 1] == 0) {
                 copies[i] = splat(*values);

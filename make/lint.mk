@@ -1,0 +1,41 @@
+# `make lint` checks the whole project, or only FILES="src/ops/conv.c ...". `make format` formats.
+
+FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
+FORMATTED = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
+PYTHON_FILES = $(filter %.py,$(FILES))
+# Headers are checked through the files that include them.
+TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c,$(FILES)))
+PYTHON_TOOLS := $(BUILD)/python-tools
+
+.PHONY: lint lint-format lint-tidy lint-includes lint-python format
+lint: lint-format lint-includes lint-python lint-tidy
+
+format:
+	clang-format -i $(FORMATTED)
+
+lint-format:
+	@$(if $(FORMATTED),clang-format --dry-run --Werror $(FORMATTED))
+
+lint-includes:
+	@tools/check-includes
+
+# A second make, so that git is asked for the files only when they are wanted.
+lint-tidy:
+	@$(if $(TIDIED),$(MAKE) --keep-going --output-sync $(TIDIED:%=tidy/%))
+
+tidy/src/cpu/kernels/%: TIDY_FLAGS := -DT4_ISA=baseline -DT4_BITS=32
+tidy/tests/%: TIDY_FLAGS := -Itests
+tidy/%: FORCE
+	@clang-tidy --quiet $* -- $(T4_CPPFLAGS) $(CPPFLAGS) $(T4_CFLAGS) $(TIDY_FLAGS) \
+	    -fno-caret-diagnostics
+
+lint-python:
+	@$(if $(PYTHON_FILES),$(MAKE) $(PYTHON_TOOLS)/installed && \
+	    $(PYTHON_TOOLS)/bin/ruff check --quiet $(PYTHON_FILES) && \
+	    $(PYTHON_TOOLS)/bin/ruff format --quiet --diff $(PYTHON_FILES) && \
+	    $(PYTHON_TOOLS)/bin/mypy $(filter-out tests/%,$(PYTHON_FILES)))
+
+$(PYTHON_TOOLS)/installed: tools/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
