@@ -34,6 +34,9 @@ void t4_progress_show(T4Progress *progress, const char *format, ...)
 // Prints a line that stays, in place of the bar if there is one. It adds the newline.
 void t4_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// A steady clock, for timing.
+double t4_seconds(void);
+
 // Prints a file or class name so that it stays one field of one line: control characters become
 // \t, \n, \r or \xNN, and all else is left alone.
 void t4_print_name(FILE *stream, const char *name);

@@ -7,7 +7,7 @@
 
 T4_API_BEGIN
 
-enum { T4_MAX_HEADER_BYTES = 16 << 20 }; // a file with a larger header is refused
+enum { T4_MAX_HEADER_BYTES = 4 << 20 }; // a file with a larger header is refused
 
 // ---- Reading
 

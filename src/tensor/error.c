@@ -9,7 +9,7 @@
 enum { SHORT_MESSAGE = 512 };
 
 static _Thread_local struct {
-    bool raised, silent;
+    bool raised, silent, open_line;
     uint64_t failures;
     char message[SHORT_MESSAGE]; // needs no allocation, so it can report a failed one
     char *long_message;          // all of a message that did not fit there
@@ -35,6 +35,16 @@ uint64_t t4_failure_count(void) {
     return errors.failures;
 }
 
+void t4_mark_open_line(void) {
+    errors.open_line = true;
+}
+
+void t4_erase_open_line(void) {
+    if (errors.open_line)
+        fputs("\r\033[K", stderr);
+    errors.open_line = false;
+}
+
 void *(t4_fail)(const char *format, ...) {
     errors.failures++;
     if (errors.raised)
@@ -54,7 +64,9 @@ void *(t4_fail)(const char *format, ...) {
     va_end(again);
     va_end(arguments);
 
-    if (!errors.silent)
+    if (!errors.silent) {
+        t4_erase_open_line();
         fprintf(stderr, "tensor4d: %s\n", t4_error());
+    }
     return NULL;
 }

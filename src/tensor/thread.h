@@ -15,6 +15,9 @@ static inline bool t4_given(const void *argument) {
         t4_fail("a required argument is NULL");
     return argument != NULL;
 }
+// A progress bar leaves its line on standard error open, and the next message erases it first.
+void t4_mark_open_line(void);
+void t4_erase_open_line(void);
 
 // ---- scope.c
 

@@ -1,0 +1,88 @@
+#include "io/text.h"
+
+#include "tensor4d/progress.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+char *t4_format_list(const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
+    va_end(again);
+    char *text = t4_allocate(size + 1, 1);
+    if (text)
+        vsnprintf(text, size, format, arguments);
+    return text;
+}
+
+char *t4_format(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = t4_format_list(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+char *t4_as_utf8(const char *name) {
+    json_t *valid = json_string(name);
+    char *copy = t4_allocate(strlen(name) + 1, valid ? 1 : 4), *end = copy;
+    for (const unsigned char *c = (const unsigned char *)name; copy && *c; c++)
+        end += sprintf(end, valid || *c < 0x80 ? "%c" : "\\x%02x", *c);
+    json_decref(valid);
+    return copy;
+}
+
+void t4_print_name(FILE *stream, const char *name) {
+    for (const unsigned char *c = (const unsigned char *)name; c && *c; c++) {
+        if (*c == '\t' || *c == '\n' || *c == '\r')
+            fputs(*c == '\t' ? "\\t" : *c == '\n' ? "\\n" : "\\r", stream);
+        else if (*c < 0x20 || *c == 0x7F)
+            fprintf(stream, "\\x%02x", *c);
+        else
+            fputc(*c, stream);
+    }
+}
+
+// The capacity is the count rounded up to a power of two.
+void *t4_append(void *array_variable, int64_t *count, size_t size) {
+    char *array = NULL;
+    memcpy(&array, array_variable, sizeof array);
+    if ((*count & (*count - 1)) == 0) {
+        char *larger = t4_allocate_raw(t4_max(2 * *count, 1), size);
+        if (!larger)
+            return NULL;
+        if (*count > 0)
+            memcpy(larger, array, *count * size);
+        t4_deallocate(array);
+        array = larger;
+        memcpy(array_variable, &array, sizeof array);
+    }
+    return memset(array + (*count)++ * size, 0, size);
+}
+
+void t4_findings_add(T4Findings *findings, const char *name, const char *format, ...) {
+    if (findings->count++ == 0)
+        findings->stream = open_memstream(&findings->text, &findings->length);
+    if (!findings->stream)
+        return;
+    fputs("\n  ", findings->stream);
+    t4_print_name(findings->stream, name);
+    fputs(": ", findings->stream);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(findings->stream, format, arguments);
+    va_end(arguments);
+}
+
+const char *t4_findings_text(T4Findings *findings) {
+    return findings->stream && fflush(findings->stream) == 0 ? findings->text : "";
+}
+
+void t4_findings_free(T4Findings *findings) {
+    if (findings->stream)
+        fclose(findings->stream);
+    free(findings->text);
+    *findings = (T4Findings){0};
+}

@@ -1,0 +1,37 @@
+// Strings and growing arrays. Free what they return with t4_deallocate().
+#ifndef T4_IO_TEXT_H
+#define T4_IO_TEXT_H
+
+#include "tensor/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+char *t4_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *t4_format_list(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+
+// A copy of a name that is valid UTF-8: bytes that are not become \xNN.
+char *t4_as_utf8(const char *name);
+
+// Adds a zeroed element to an array that starts as NULL and grows only this way. Gives the element,
+// or NULL and an error.
+#define T4_APPEND(array, count) \
+    ((__typeof__(array))t4_append((void *)&(array), &(count), sizeof(__typeof__(*(array)))))
+void *t4_append(void *array_variable, int64_t *count, size_t size);
+
+// Findings that go into one message, a line each. It starts as zeros.
+typedef struct {
+    int64_t count;
+    FILE *stream;
+    char *text;
+    size_t length;
+} T4Findings;
+
+// Adds "NAME: DETAIL".
+void t4_findings_add(T4Findings *findings, const char *name, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+// The lines so far, each after a newline.
+const char *t4_findings_text(T4Findings *findings);
+void t4_findings_free(T4Findings *findings);
+
+#endif
