@@ -11,15 +11,23 @@
 
 #include "tensor/kernels/conv.h"
 #include "tensor/kernels/elementwise.h"
+#include "tensor/kernels/index.h"
 #include "tensor/kernels/norm.h"
 #include "tensor/kernels/pool.h"
+#include "tensor/kernels/resample.h"
+#include "tensor/kernels/snake.h"
+#include "tensor/kernels/softmax.h"
 #include "tensor/memory.h"
 
 #define T4_KERNELS(X)         \
     T4_CONV_KERNELS(X)        \
     T4_ELEMENTWISE_KERNELS(X) \
+    T4_INDEX_KERNELS(X)       \
     T4_NORM_KERNELS(X)        \
-    T4_POOL_KERNELS(X)
+    T4_POOL_KERNELS(X)        \
+    T4_RESAMPLE_KERNELS(X)    \
+    T4_SNAKE_KERNELS(X)       \
+    T4_SOFTMAX_KERNELS(X)
 
 #define T4_KERNEL_POINTER(name, parameters) void(*name) parameters;
 

@@ -39,6 +39,9 @@ T4_PORTABLE T4Span t4_inputs_of(T4AxisMap map, int64_t o) {
         span.begin = o * map.stride - map.pad;
         span.end = span.begin + map.kernel;
     } else if (map.kind == T4_RESAMPLE_NEAREST) {
+        // In f32 as in PyTorch, so that a place on the line between two pixels falls the same way.
+        int64_t nearest = (int64_t)((float)o * ((float)map.in / (float)map.out));
+        span.begin = nearest < map.in ? nearest : map.in - 1;
         span.end = span.begin + 1;
     } else if (map.kind == T4_RESAMPLE_LINEAR) {
         span.begin = (int64_t)floor(t4_linear_source(map, o));
