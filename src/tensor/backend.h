@@ -35,6 +35,14 @@ typedef struct {
     T4_KERNELS(T4_KERNEL_POINTER)
 } T4Kernels;
 
+// Capturing a thread's kernels, to launch them all at once. tensor/graph.h has the other half.
+typedef struct {
+    bool (*begin)(void); // from now on the thread's kernels are noted down, and do not run
+    void *(*end)(void);  // NULL and an error if that gave no graph
+    bool (*launch)(void *graph);
+    void (*destroy)(void *graph);
+} T4Capture;
+
 typedef struct {
     // Readies the device for the calling thread, or fails with one line that says why it cannot.
     bool (*open)(void);
@@ -46,6 +54,7 @@ typedef struct {
     // Waits for queued work, and raises any fault that it met.
     bool (*synchronize)(void);
     const T4Kernels *(*kernels)(T4Dtype compute_dtype);
+    const T4Capture *capture; // NULL for a device without graphs
 } T4Backend;
 
 extern const T4Backend t4_cpu_backend;

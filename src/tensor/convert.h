@@ -56,4 +56,17 @@ T4_PORTABLE int64_t t4_to_integer(double value) {
     return (int64_t)(value >= -0x1p63 && value < 0x1p63 ? value : 0);
 }
 
+// clang-format off
+// X(dtype, C type, its value v as a number, a number v as its value)
+#define T4_CONVERSIONS(X)                                         \
+    X(T4_F32, float, v, (float)v)                                 \
+    X(T4_F64, double, v, v)                                       \
+    X(T4_F16, uint16_t, t4_from_f16(v), t4_to_f16((float)v))      \
+    X(T4_BF16, uint16_t, t4_from_bf16(v), t4_to_bf16((float)v))   \
+    X(T4_I8, int8_t, v, (int8_t)t4_to_integer(v))                 \
+    X(T4_U8, uint8_t, v, (uint8_t)t4_to_integer(v))               \
+    X(T4_I32, int32_t, v, (int32_t)t4_to_integer(v))              \
+    X(T4_I64, int64_t, v, t4_to_integer(v))
+// clang-format on
+
 #endif

@@ -1,5 +1,6 @@
 // Moving values between tensors, devices and C arrays.
 #include "tensor/backend.h"
+#include "tensor/graph.h"
 #include "tensor/thread.h"
 
 #include <inttypes.h>
@@ -14,8 +15,10 @@ static bool copy_between_devices(Tensor4D *target, const Tensor4D *source) {
     size_t bytes = t4_numel(target) * t4_dtype_size(target->dtype);
 
     bool done = sent && received;
+    if (source->device == T4_CPU && source->storage)
+        t4_capture_give_up("the step copies a tensor from the CPU");
     if (done && source->device == T4_CPU)
-        done = t4_backend(target->device)->upload(received->data, sent->data, bytes);
+        done = t4_upload(received, sent->data, bytes);
     else if (done)
         done = t4_backend(source->device)->download(received->data, sent->data, bytes);
     done = done && (received == target || t4_copy_into(target, received));

@@ -9,6 +9,7 @@ struct T4Block {
     bool is_free;
     T4Block *before, *after;            // neighbours in the same segment
     T4Block *previous_free, *next_free; // in its bin, while it is free
+    T4Block *lender;                    // the parent's block, for the start of a private segment
 };
 
 // The sanitizers see a stray access or a leak only if each block is an allocation of its own.
@@ -113,14 +114,34 @@ static void absorb_next(T4Block *block) {
 
 // ---- Segments
 
+static T4Block *take_block(T4Pool *pool, size_t bytes);
+
+static bool caches(const T4Pool *pool) {
+    return pool->parent || (CACHING && !pool->uncached);
+}
+
+static char *acquire_segment(T4Pool *pool, T4Block *first) {
+    if (!pool->parent)
+        return pool->acquire(first->size);
+    pthread_mutex_lock(&pool->parent->lock);
+    first->lender = take_block(pool->parent, first->size);
+    pthread_mutex_unlock(&pool->parent->lock);
+    return first->lender ? first->lender->address : NULL;
+}
+
 static void release_free_segments(T4Pool *pool) {
+    if (pool->parent && !pool->closed)
+        return;
     for (uint64_t bins = pool->filled_bins; bins; bins &= bins - 1) {
         for (T4Block *block = pool->bins[__builtin_ctzll(bins)], *next; block; block = next) {
             next = block->next_free;
             if (block->before || block->after)
                 continue;
             leave_bin(block);
-            pool->release(block->address, block->size);
+            if (block->lender)
+                t4_block_free(block->lender);
+            else
+                pool->release(block->address, block->size);
             pool->usage.reserved -= block->size;
             retire_record(block);
         }
@@ -130,12 +151,13 @@ static void release_free_segments(T4Pool *pool) {
 static T4Block *new_segment(T4Pool *pool, size_t size) {
     // Any free segment is too small, so dropping them keeps the cache bounded as shapes vary.
     release_free_segments(pool);
-    if (CACHING && size < pool->segment_size)
+    if (caches(pool) && size < pool->segment_size)
         size = pool->segment_size;
     T4Block *block = new_record(pool);
     if (!block)
         return NULL;
-    *block = (T4Block){.pool = pool, .address = pool->acquire(size), .size = size};
+    *block = (T4Block){.pool = pool, .size = size};
+    block->address = acquire_segment(pool, block);
     if (!block->address) {
         retire_record(block);
         return NULL;
@@ -146,7 +168,7 @@ static T4Block *new_segment(T4Pool *pool, size_t size) {
 
 static T4Block *take_block(T4Pool *pool, size_t bytes) {
     size_t size = bytes ? bytes : 1;
-    if (CACHING)
+    if (caches(pool))
         size = (size + pool->alignment - 1) & ~(pool->alignment - 1);
     T4Block *block = best_fit(pool, size);
     if (block)
@@ -164,12 +186,24 @@ T4Block *t4_pool_allocate(T4Pool *pool, size_t bytes) {
     bool refused = bytes > LARGEST_REQUEST || (successes_left >= 0 && successes_left-- == 0);
     pthread_mutex_lock(&pool->lock);
     T4Block *block = refused ? NULL : take_block(pool, bytes);
-    size_t in_use = pool->usage.in_use;
     pthread_mutex_unlock(&pool->lock);
     if (!block)
         t4_fail("out of %s memory: cannot allocate %zu bytes, with %.1f MB in use", pool->name,
-                bytes, (double)in_use / 1e6);
+                bytes, (double)t4_pool_usage(pool->parent ? pool->parent : pool).in_use / 1e6);
     return block;
+}
+
+// Takes a locked pool.
+static void tidy_and_unlock(T4Pool *pool) {
+    if (pool->closed || !caches(pool))
+        release_free_segments(pool);
+    bool gone = pool->closed && pool->usage.in_use == 0;
+    pthread_mutex_unlock(&pool->lock);
+    if (!gone)
+        return;
+    while (pool->spare_records)
+        free(new_record(pool));
+    t4_deallocate(pool);
 }
 
 void t4_block_free(T4Block *block) {
@@ -186,9 +220,7 @@ void t4_block_free(T4Block *block) {
         absorb_next(block);
     }
     enter_bin(block);
-    if (!CACHING)
-        release_free_segments(pool);
-    pthread_mutex_unlock(&pool->lock);
+    tidy_and_unlock(pool);
 }
 
 void *t4_block_address(const T4Block *block) {
@@ -206,4 +238,24 @@ void t4_pool_trim(T4Pool *pool) {
     pthread_mutex_lock(&pool->lock);
     release_free_segments(pool);
     pthread_mutex_unlock(&pool->lock);
+}
+
+// ---- Private pools
+
+T4Pool *t4_private_pool(T4Pool *parent, size_t segment_size) {
+    T4Pool *pool = t4_allocate(1, sizeof *pool);
+    if (pool)
+        *pool = (T4Pool){parent->name, parent->alignment, segment_size,
+                         .lock = PTHREAD_MUTEX_INITIALIZER, .parent = parent};
+    return pool;
+}
+
+void t4_pool_close(T4Pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    pool->closed = true;
+    tidy_and_unlock(pool);
+}
+
+T4Pool *t4_block_pool(const T4Block *block) {
+    return block->pool;
 }

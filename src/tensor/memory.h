@@ -10,15 +10,18 @@
 
 enum { T4_POOL_BINS = 64 };
 
-typedef struct {
+typedef struct T4Pool {
     const char *name;                             // for messages: "CPU"
     size_t alignment;                             // of every block; a power of two
     size_t segment_size;                          // the least to ask of the system at once
     void *(*acquire)(size_t bytes);               // NULL when the system has no more
     void (*release)(void *segment, size_t bytes); //
     pthread_mutex_t lock;
+    bool uncached; // each block is a segment, so that a memory checker sees its bounds
 
     // The rest starts as zeros.
+    struct T4Pool *parent;       // of a private pool
+    bool closed;                 // likewise
     T4Block *bins[T4_POOL_BINS]; // free blocks, by the logarithm of their size
     uint64_t filled_bins;
     T4Block *spare_records;
@@ -32,6 +35,13 @@ void *t4_block_address(const T4Block *block);
 T4Memory t4_pool_usage(T4Pool *pool);
 // Releases the segments that are wholly free.
 void t4_pool_trim(T4Pool *pool);
+
+// A pool that takes its segments from another, and gives none back before it is closed. So the
+// addresses that it hands out stay its own, as a captured graph needs them to.
+T4Pool *t4_private_pool(T4Pool *parent, size_t segment_size);
+// The pool goes when its last block is freed, which may be now.
+void t4_pool_close(T4Pool *pool);
+T4Pool *t4_block_pool(const T4Block *block);
 
 // Host memory for the library's own objects, zeroed and 64-byte aligned. Fails with a message.
 void *t4_allocate(size_t count, size_t size);

@@ -1,5 +1,6 @@
 // Handles and their storage.
 #include "tensor/backend.h"
+#include "tensor/graph.h"
 #include "tensor/thread.h"
 
 // ---- Dtypes
@@ -59,7 +60,8 @@ static T4Storage *new_storage(size_t bytes, T4Device device) {
     if (!storage)
         return NULL;
     storage->references = 1;
-    storage->block = t4_pool_allocate(backend->pool(bytes), bytes);
+    T4Pool *of_graph = t4_capture_pool(device);
+    storage->block = t4_pool_allocate(of_graph ? of_graph : backend->pool(bytes), bytes);
     if (storage->block)
         return storage;
     t4_deallocate(storage);

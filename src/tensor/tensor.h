@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
     int references;
+    int graph_references; // those of them that captured graphs hold
     T4Block *block;
     uint64_t version;  // counts writes in place, so that a history can tell its data changed
     uint64_t rewrites; // counts those that were recorded, which outdate other views' histories

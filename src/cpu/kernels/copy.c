@@ -74,17 +74,6 @@ static void move_run(void *out, int64_t out_step, const void *in, int64_t in_ste
 // ---- Conversions pass through `real`, which holds every value of the target's dtype
 
 // clang-format off
-// X(dtype, C type, to real, from real)
-#define CONVERSIONS(X)                                            \
-    X(T4_F32, float, v, (float)v)                                 \
-    X(T4_F64, double, v, v)                                       \
-    X(T4_F16, uint16_t, t4_from_f16(v), t4_to_f16((float)v))      \
-    X(T4_BF16, uint16_t, t4_from_bf16(v), t4_to_bf16((float)v))   \
-    X(T4_I8, int8_t, v, (int8_t)t4_to_integer(v))                 \
-    X(T4_U8, uint8_t, v, (uint8_t)t4_to_integer(v))               \
-    X(T4_I32, int32_t, v, (int32_t)t4_to_integer(v))              \
-    X(T4_I64, int64_t, v, t4_to_integer(v))
-
 #define WIDEN_CASE(dtype, Type, widened, narrowed)  \
     case dtype:                                     \
         _Pragma("omp simd")                         \
@@ -104,11 +93,11 @@ static void move_run(void *out, int64_t out_step, const void *in, int64_t in_ste
         break;
 
 static void widen(real *out, const void *in, T4Dtype dtype, int64_t count) {
-    switch (dtype) { CONVERSIONS(WIDEN_CASE) }
+    switch (dtype) { T4_CONVERSIONS(WIDEN_CASE) }
 }
 
 static void narrow(void *out, T4Dtype dtype, const real *in, int64_t count) {
-    switch (dtype) { CONVERSIONS(NARROW_CASE) }
+    switch (dtype) { T4_CONVERSIONS(NARROW_CASE) }
 }
 // clang-format on
 
@@ -154,20 +143,10 @@ static void copy_patch(const T4Patch *patch, const void *arguments) {
     }
 }
 
-// The outer axis along which the source's values are neighbours, if its innermost is not.
-static int axis_to_transpose(const T4Loops *loops) {
-    if (loops->stride[0][0] != 1 || loops->stride[0][1] == 1 || loops->stride[0][1] == 0)
-        return 0;
-    for (int axis = 1; axis < loops->rank; axis++)
-        if (loops->stride[axis][1] == 1)
-            return axis;
-    return 0;
-}
-
 void VARIANT(copy)(Tensor4D *out, const Tensor4D *in) {
     T4Loops loops = t4_plan_loops(2, (const Tensor4D *[]){out, in});
     bool whole_reals = out->dtype == in->dtype && t4_dtype_size(in->dtype) == sizeof(real);
-    int axis = whole_reals ? axis_to_transpose(&loops) : 0;
+    int axis = whole_reals ? t4_axis_to_transpose(&loops) : 0;
     if (axis)
         t4_swap_into_rows(&loops, axis);
     t4_sweep(&loops, pass_cycles(1), axis ? transpose_patch : copy_patch, &loops);
