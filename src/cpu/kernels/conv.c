@@ -1,0 +1,233 @@
+// The three convolution kernels: states each as correlations, and picks an algorithm for those.
+#include "cpu/kernels/correlation.h"
+#include "cpu/kernels/winograd.h"
+
+#include <string.h>
+
+// ---- Convolutions as correlations
+
+static int64_t tap_stride(const T4ConvGeometry *g, int axis) {
+    int64_t stride = g->in_channels / g->groups * g->out_channels;
+    for (int inner = axis + 1; inner < AXES; inner++)
+        stride *= g->kernel[inner];
+    return stride;
+}
+
+static Correlation forward_correlation(const T4Conv *conv) {
+    const T4ConvGeometry *g = &conv->geometry;
+    Correlation c = {.batch = g->batch,
+                     .groups = g->groups,
+                     .in_channels = g->in_channels,
+                     .out_channels = g->out_channels,
+                     .in = conv->x->data,
+                     .out = conv->y->data,
+                     .weight = conv->weight->data,
+                     .weight_in_step = g->out_channels,
+                     .weight_out_step = 1,
+                     .weight_group_step = g->out_channels / g->groups,
+                     .in_scale = values_of(conv->in_scale)};
+    for (int i = 0; i < AXES; i++)
+        c.axes[i] = (Axis){.in_size = g->in[i],
+                           .out_size = g->out[i],
+                           .count = g->out[i],
+                           .out_step = 1,
+                           .in_first = -g->pad[i],
+                           .in_step = g->stride[i],
+                           .taps = g->kernel[i],
+                           .tap_step = g->dilation[i],
+                           .weight_step = tap_stride(g, i)};
+    return c;
+}
+
+// Input positions phase, phase + stride, ... are reached by every so many taps. Taking those from
+// the last makes the gradient a correlation again.
+static Axis phase_axis(const T4ConvGeometry *g, int i, int64_t phase) {
+    int64_t stride = g->stride[i], dilation = g->dilation[i];
+    int64_t divisor = greatest_common_divisor(stride, dilation), every = stride / divisor;
+    int64_t last = g->kernel[i] - 1;
+    while (last >= 0 && (phase + g->pad[i] - last * dilation) % stride != 0)
+        last--;
+    return (Axis){.in_size = g->out[i],
+                  .out_size = g->in[i],
+                  .count = t4_ceil_div(g->in[i] - phase, stride),
+                  .out_first = phase,
+                  .out_step = stride,
+                  .in_first = (phase + g->pad[i] - last * dilation) / stride,
+                  .in_step = 1,
+                  .taps = last < 0 ? 0 : last / every + 1,
+                  .tap_step = dilation / divisor,
+                  .weight_first = t4_max(last, 0) * tap_stride(g, i),
+                  .weight_step = -every * tap_stride(g, i)};
+}
+
+static int64_t phases_along(const T4ConvGeometry *g, int axis) {
+    return t4_min(g->stride[axis], g->in[axis]);
+}
+
+static Correlation phase_correlation(const T4Conv *conv, int64_t phase) {
+    const T4ConvGeometry *g = &conv->geometry;
+    Correlation c = forward_correlation(conv);
+    c.in_channels = g->out_channels;
+    c.out_channels = g->in_channels;
+    c.in = conv->y->data;
+    c.out = conv->x->data;
+    c.weight_in_step = 1;
+    c.weight_out_step = g->out_channels;
+    for (int i = WIDTH; i >= 0; phase /= phases_along(g, i--))
+        c.axes[i] = phase_axis(g, i, phase % phases_along(g, i));
+    return c;
+}
+
+// ---- Staging: a copy of the input with its zero padding and its scale applied
+
+typedef struct {
+    const Correlation *source;
+    int64_t first[AXES], size[AXES];
+    bool needed;
+    real *data;
+} Stage;
+
+static Stage unpadded_stage(const Correlation *c) {
+    return (Stage){
+        c, .size = {c->axes[DEPTH].in_size, c->axes[HEIGHT].in_size, c->axes[WIDTH].in_size}};
+}
+
+static bool is_depthwise(const Correlation *c) {
+    return c->groups > 1 && c->groups == c->in_channels && c->groups == c->out_channels;
+}
+
+// Grows the stage until it holds all that a direct or depthwise correlation cannot do itself.
+static void extend_stage(Stage *stage, const Correlation *c) {
+    stage->needed |= c->in_scale != NULL;
+    for (int i = 0; i < AXES && tap_count(c) > 0 && !is_depthwise(c); i++) {
+        const Axis *axis = &c->axes[i];
+        int64_t last =
+            axis->in_first + (axis->count - 1) * axis->in_step + (axis->taps - 1) * axis->tap_step;
+        int64_t end = t4_max(last + 1, stage->first[i] + stage->size[i]);
+        stage->first[i] = t4_min(stage->first[i], axis->in_first);
+        stage->size[i] = end - stage->first[i];
+        stage->needed |= stage->size[i] != axis->in_size;
+    }
+}
+
+static void copy_scaled(real *to, const real *from, const real *scale, int64_t pixels,
+                        int64_t channels) {
+    for (int64_t at = 0; at < pixels * channels; at += channels) {
+        for (int64_t i = 0; i < channels; i += LANES) {
+            Lanes lanes = first_lanes(channels - i);
+            vec value = load_lanes(from + at + i, lanes) * load_lanes(scale + i, lanes);
+            store_lanes(to + at + i, value, lanes);
+        }
+    }
+}
+
+static void stage_rows(const void *job, T4Range range) {
+    const Stage *stage = job;
+    const Correlation *c = stage->source;
+    int64_t channels = c->in_channels, length = stage->size[WIDTH] * channels;
+    int64_t before = -stage->first[WIDTH] * channels, body = c->axes[WIDTH].in_size * channels;
+    for (int64_t row = range.begin; row < range.end; row++) {
+        int64_t plane = row / stage->size[HEIGHT], sample = plane / stage->size[DEPTH];
+        int64_t y = stage->first[HEIGHT] + row % stage->size[HEIGHT];
+        int64_t z = stage->first[DEPTH] + plane % stage->size[DEPTH];
+        real *to = stage->data + row * length;
+        if (y < 0 || y >= c->axes[HEIGHT].in_size || z < 0 || z >= c->axes[DEPTH].in_size) {
+            memset(to, 0, length * sizeof(real));
+            continue;
+        }
+        const real *from = c->in + in_offset(c, sample, z, y, 0);
+        memset(to, 0, before * sizeof(real));
+        if (c->in_scale)
+            copy_scaled(to + before, from, c->in_scale + sample * channels, body / channels,
+                        channels);
+        else
+            memcpy(to + before, from, body * sizeof(real));
+        memset(to + before + body, 0, (length - before - body) * sizeof(real));
+    }
+}
+
+static bool fill_stage(Stage *stage) {
+    if (!stage->needed)
+        return true;
+    const Correlation *c = stage->source;
+    int64_t count = t4_checked_count(T4_SHAPE(c->batch, stage->size[DEPTH], stage->size[HEIGHT],
+                                              stage->size[WIDTH], c->in_channels));
+    if (count < 0 || !(stage->data = new_workspace(count)))
+        return false;
+    int64_t rows = c->batch * stage->size[DEPTH] * stage->size[HEIGHT];
+    t4_parallel(t4_parts_for(rows, pass_cycles(count)), rows, stage_rows, stage);
+    return true;
+}
+
+static void read_from_stage(Correlation *c, const Stage *stage) {
+    if (!stage->data)
+        return;
+    c->in = stage->data;
+    c->in_scale = NULL;
+    for (int i = 0; i < AXES; i++) {
+        c->axes[i].in_first -= stage->first[i];
+        c->axes[i].in_size = stage->size[i];
+    }
+}
+
+// ---- The kernels
+
+typedef struct {
+    Correlation correlation;
+    Winograd winograd;
+    bool by_winograd;
+} Step;
+
+static void run_step(Step *step, const Stage *stage, bool weight_grad) {
+    Correlation *c = &step->correlation;
+    if (step->by_winograd) {
+        (weight_grad ? winograd_weight_grad : winograd_correlate)(&step->winograd);
+        return;
+    }
+    read_from_stage(c, stage);
+    if (is_depthwise(c))
+        (weight_grad ? depthwise_weight_grad : depthwise_correlate)(c);
+    else
+        (weight_grad ? direct_weight_grad : direct_correlate)(c);
+}
+
+// The steps share one input, and so one stage.
+static void run_steps(Step *steps, int64_t count, const T4Epilogue *epilogue, bool weight_grad) {
+    const Correlation source = steps->correlation;
+    const Axis *axes = source.axes;
+    Finish prepared;
+    const Finish *finish =
+        prepare_finish(&prepared, epilogue, source.out, source.out_channels,
+                       axes[DEPTH].out_size * axes[HEIGHT].out_size * axes[WIDTH].out_size);
+    Stage stage = unpadded_stage(&source);
+    for (Step *step = steps; step < steps + count; step++) {
+        step->correlation.finish = finish;
+        step->by_winograd = plan_winograd(&step->winograd, &step->correlation);
+        if (!step->by_winograd)
+            extend_stage(&stage, &step->correlation);
+    }
+    bool ready = fill_stage(&stage);
+    for (Step *step = steps; ready && step < steps + count; step++)
+        run_step(step, &stage, weight_grad);
+    t4_deallocate(stage.data);
+}
+
+void VARIANT(conv_forward)(const T4Conv *conv) {
+    run_steps(&(Step){.correlation = forward_correlation(conv)}, 1, conv->epilogue, false);
+}
+
+void VARIANT(conv_weight_grad)(const T4Conv *conv) {
+    run_steps(&(Step){.correlation = forward_correlation(conv)}, 1, NULL, true);
+}
+
+void VARIANT(conv_input_grad)(const T4Conv *conv) {
+    const T4ConvGeometry *g = &conv->geometry;
+    int64_t count = phases_along(g, DEPTH) * phases_along(g, HEIGHT) * phases_along(g, WIDTH);
+    Step *steps = t4_allocate_raw(count, sizeof *steps);
+    if (!steps)
+        return;
+    for (int64_t phase = 0; phase < count; phase++)
+        steps[phase].correlation = phase_correlation(conv, phase);
+    run_steps(steps, count, conv->epilogue, false);
+    t4_deallocate(steps);
+}

@@ -1,0 +1,80 @@
+// The one form that all convolutions take on the CPU. The forward pass is one correlation, and the
+// input gradient is one for each phase of the stride, so no zero is ever multiplied.
+#ifndef T4_CPU_CORRELATION_H
+#define T4_CPU_CORRELATION_H
+
+#include "cpu/kernels/epilogue.h"
+
+enum { DEPTH, HEIGHT, WIDTH, AXES };
+
+// Result o < count goes to position out_first + o * out_step. Its tap t reads position
+// in_first + o * in_step + t * tap_step, or 0 outside, and the weights at weight_first + t *
+// weight_step. All steps but the last are positive.
+typedef struct {
+    int64_t in_size, out_size;
+    int64_t count, out_first, out_step;
+    int64_t in_first, in_step;
+    int64_t taps, tap_step;
+    int64_t weight_first, weight_step;
+} Axis;
+
+// `in` and `out` are dense [batch, depth, height, width, channels]. A weight gradient reads both,
+// and writes `weight`.
+typedef struct {
+    Axis axes[AXES];
+    int64_t batch, groups, in_channels, out_channels;
+    real *in, *out, *weight;
+    int64_t weight_in_step, weight_out_step, weight_group_step;
+    const real *in_scale; // [batch, in_channels], or NULL
+    const Finish *finish; // or NULL
+} Correlation;
+
+INLINE int64_t result_count(const Correlation *c) {
+    return c->batch * c->axes[DEPTH].count * c->axes[HEIGHT].count * c->axes[WIDTH].count;
+}
+
+INLINE int64_t tap_count(const Correlation *c) {
+    return c->axes[DEPTH].taps * c->axes[HEIGHT].taps * c->axes[WIDTH].taps;
+}
+
+INLINE int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+// The offset of a pixel's first channel.
+INLINE int64_t in_offset(const Correlation *c, int64_t sample, int64_t z, int64_t y, int64_t x) {
+    int64_t row = (sample * c->axes[DEPTH].in_size + z) * c->axes[HEIGHT].in_size + y;
+    return (row * c->axes[WIDTH].in_size + x) * c->in_channels;
+}
+
+// The same for a result.
+INLINE int64_t out_offset(const Correlation *c, int64_t sample, int64_t z, int64_t y, int64_t x) {
+    const int64_t result[AXES] = {z, y, x};
+    int64_t pixel = sample;
+    UNROLL
+    for (int i = 0; i < AXES; i++)
+        pixel =
+            pixel * c->axes[i].out_size + c->axes[i].out_first + result[i] * c->axes[i].out_step;
+    return pixel * c->out_channels;
+}
+
+// ---- direct.c: an implicit product. It takes no in_scale, and no tap may fall outside the input.
+
+#define direct_correlate VARIANT(direct_correlate)
+void direct_correlate(const Correlation *c);
+#define direct_weight_grad VARIANT(direct_weight_grad)
+void direct_weight_grad(const Correlation *c);
+
+// ---- depthwise.c: one channel a group. It takes no in_scale.
+
+#define depthwise_correlate VARIANT(depthwise_correlate)
+void depthwise_correlate(const Correlation *c);
+#define depthwise_weight_grad VARIANT(depthwise_weight_grad)
+void depthwise_weight_grad(const Correlation *c);
+
+#endif

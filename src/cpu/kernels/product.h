@@ -1,0 +1,24 @@
+// A blocked, threaded matrix product whose rows and depth are walks through memory.
+#ifndef T4_CPU_PRODUCT_H
+#define T4_CPU_PRODUCT_H
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/walk.h"
+
+// c[c_rows(m) + n] = the sum over k of a[a_rows(m) + a_depth(k)] * b[b_depth(k) + n * b_step]
+typedef struct {
+    const real *a, *b;
+    real *c;
+    T4Walk a_rows, a_depth, b_depth, c_rows;
+    int64_t columns, b_step;
+
+    // That many products, whose operands are these distances apart.
+    int64_t batch, a_batch, b_batch, c_batch;
+    // With this, each row is a pixel, and the batch is of groups of its channels.
+    const Finish *finish;
+} Product;
+
+#define run_product VARIANT(run_product)
+void run_product(Product product);
+
+#endif

@@ -1,0 +1,41 @@
+// The register tile, through which every product goes.
+#ifndef T4_CPU_TILE_H
+#define T4_CPU_TILE_H
+
+#include "cpu/kernels/kernel.h"
+
+enum {
+    PANEL_VECTORS = VEC_REGISTERS / 8, // the most columns of a tile, in vectors
+    TILE_ROWS = 24,                    // a multiple of every tile's height
+};
+
+// c[c_rows[m] + n] (+)= the sum over k of a[a_rows[m] + a_depth[k]] * b[k * b_stride + n]
+//
+// Rows of b are read in whole vectors. With the two tables, `a` can be a matrix, its transpose or
+// the windows of a picture.
+typedef struct {
+    const real *a;
+    const int64_t *a_rows, *a_depth;
+    const real *b;
+    int64_t b_stride;
+    real *c;
+    const int64_t *c_rows;
+    int64_t rows, depth, columns;
+    bool accumulate;
+} Panel;
+
+#define multiply_panel VARIANT(multiply_panel)
+void multiply_panel(const Panel *panel);
+
+// The width that cuts `columns` into the fewest and most even panels.
+INLINE int64_t panel_width(int64_t columns) {
+    int64_t vectors = t4_ceil_div(columns, LANES);
+    return t4_ceil_div(vectors, t4_ceil_div(vectors, PANEL_VECTORS)) * LANES;
+}
+
+// About how many cycles the tile takes, at two fused multiply-adds a cycle.
+INLINE double product_cycles(int64_t rows, int64_t depth, int64_t columns) {
+    return (double)rows * (double)t4_ceil_div(columns, LANES) * ((double)depth / 2 + 2);
+}
+
+#endif

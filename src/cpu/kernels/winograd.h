@@ -1,0 +1,89 @@
+// Winograd convolution, for any kernel size, stride, dilation and rank where it pays.
+//
+// Along each axis the filter is cut into pieces of a few taps that are as far apart as a tile's
+// inputs: one piece for each phase of the stride, and more if the filter is long. Pieces then count
+// as further input channels. Under dilation a tile's results lie on a lattice.
+#ifndef T4_CPU_WINOGRAD_H
+#define T4_CPU_WINOGRAD_H
+
+#include "cpu/kernels/correlation.h"
+#include "cpu/kernels/winograd_transforms.h"
+
+// An axis that is not transformed has one point, one tap a piece and one result a tile.
+typedef struct {
+    int points, taps, results;
+    int64_t phase_step; // a piece's taps are this many of the filter's apart
+    int64_t phases, pieces;
+    int64_t lattice; // a tile's results are this many apart
+    int64_t tiles;
+} Tiling;
+
+typedef struct {
+    const Correlation *c;
+    Tiling axes[AXES];
+    int dimensions, planes, taps, results; // the last two along each transformed axis
+    int64_t tiles, pieces;
+    int64_t depth;        // pieces * in_channels
+    int64_t piece_stride; // in_channels, padded to whole vectors
+    int64_t width, panels;
+    real *zeros; // stands for every pixel and tap outside; set by the drivers
+} Winograd;
+
+// Finds the cheapest tiling, and tells whether that beats the direct product.
+#define plan_winograd VARIANT(plan_winograd)
+bool plan_winograd(Winograd *w, const Correlation *c);
+
+#define winograd_correlate VARIANT(winograd_correlate)
+void winograd_correlate(Winograd *w);
+#define winograd_weight_grad VARIANT(winograd_weight_grad)
+void winograd_weight_grad(Winograd *w);
+
+// ---- For those two
+
+// Transformed values: one matrix for each point.
+typedef struct {
+    real *data;
+    int64_t stride;
+} Planes;
+
+// An odd number of cache lines, so that the planes fall into different sets of the cache.
+INLINE int64_t plane_stride_for(int64_t count) {
+    const int64_t line = 64 / sizeof(real);
+    return (t4_ceil_div(count, line) | 1) * line;
+}
+
+INLINE int64_t columns_of(const Winograd *w, int64_t panel) {
+    return t4_min(w->width, w->c->out_channels - panel * w->width);
+}
+
+// Writes a row [pieces, piece_stride] for each tile, from row 0 on.
+#define spread_inputs VARIANT(spread_inputs)
+void spread_inputs(const Winograd *w, T4Range tiles, Planes to);
+
+// The offsets of a tile's results in the output, or of a piece's taps in the weights; negative for
+// those outside. Each returns how many there are.
+#define locate_results VARIANT(locate_results)
+int locate_results(const Winograd *w, int64_t tile, int64_t *offsets);
+#define locate_taps VARIANT(locate_taps)
+int locate_taps(const Winograd *w, int64_t piece, int64_t *offsets);
+
+INLINE void aim_transform(TileTransform *transform, real *base, const int64_t *offsets, int count,
+                          real *outside) {
+    for (int i = 0; i < count; i++)
+        transform->values[i] = offsets[i] < 0 ? outside : base + offsets[i];
+}
+
+// Tables for the register tile: where each step of the depth lies in a row of spread inputs, and
+// multiples of a stride.
+INLINE void fill_depth_offsets(const Winograd *w, int64_t *offsets) {
+    for (int64_t piece = 0; piece < w->pieces; piece++)
+        for (int64_t channel = 0; channel < w->c->in_channels; channel++)
+            *offsets++ = piece * w->piece_stride + channel;
+}
+
+INLINE void fill_multiples(int64_t *offsets, int64_t count, int64_t stride) {
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = i * stride;
+}
+
+#endif
