@@ -149,9 +149,12 @@ static void pass_on(T4Backward *pass) {
     pass->input_grads[0] = pass->grad;
 }
 
+Tensor4D *t4_record_identity(Tensor4D *output, Tensor4D *input) {
+    return t4_record(output, &(T4Record){"view", pass_on, .inputs = {input}, .is_view = true});
+}
+
 Tensor4D *t4_mark(Tensor4D *tensor) {
-    return t4_record(t4_bare_alias(tensor),
-                     &(T4Record){"view", pass_on, .inputs = {tensor}, .is_view = true});
+    return t4_record_identity(t4_bare_alias(tensor), tensor);
 }
 
 Tensor4D *t4_detach(const Tensor4D *tensor) {

@@ -24,6 +24,8 @@ Tensor4D *t4_record(Tensor4D *output, const T4Record *record);
 // Whether an operation on this tensor, which may be NULL, would be recorded.
 bool t4_tracked(const Tensor4D *tensor);
 
+// Records that the gradient of `output` is that of `input` too.
+Tensor4D *t4_record_identity(Tensor4D *output, Tensor4D *input);
 // A view with a node of its own, at which a gradient can be asked for.
 Tensor4D *t4_mark(Tensor4D *tensor);
 
