@@ -15,9 +15,12 @@ static Tensor4D *run_and_record(const T4CustomOp *op, const void *attributes, in
         if (!t4_given(record.inputs[i] = record.saved[i] = inputs[i]))
             return NULL;
 
+    uint64_t failures = t4_failure_count();
     T4Scope no_grad = t4_no_grad_begin();
     Tensor4D *output = op->forward(inputs, attributes);
-    output = output ? t4_bare_alias(output) : t4_fail("the forward function returned NULL");
+    if (!output)
+        t4_fail("the forward function returned NULL");
+    output = failures == t4_failure_count() ? t4_bare_alias(output) : NULL;
     return t4_record(t4_scope_return(no_grad, output), &record);
 }
 

@@ -69,6 +69,13 @@ bool t4_tracked(const Tensor4D *tensor) {
     return t4_requires_grad(tensor) && t4_recording_enabled();
 }
 
+bool t4_views_a_leaf(const Tensor4D *tensor) {
+    const T4Node *node = tensor->node;
+    while (node->is_view)
+        node = node->inputs[0];
+    return node->header.is_leaf;
+}
+
 bool t4_check_history(const Tensor4D *tensor) {
     if (tensor->rewrites == tensor->storage->rewrites)
         return true;

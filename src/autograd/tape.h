@@ -26,6 +26,10 @@ bool t4_tracked(const Tensor4D *tensor);
 
 // Records that the gradient of `output` is that of `input` too.
 Tensor4D *t4_record_identity(Tensor4D *output, Tensor4D *input);
+
+// Whether a tracked tensor is a leaf, or shares its data with one through recorded views.
+bool t4_views_a_leaf(const Tensor4D *tensor);
+
 // A view with a node of its own, at which a gradient can be asked for.
 Tensor4D *t4_mark(Tensor4D *tensor);
 

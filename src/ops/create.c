@@ -85,11 +85,20 @@ Tensor4D *t4_randn_with(T4Shape shape, T4TensorOptions options) {
     return end_creating(&op, draw(shape, T4_NORMAL, options.dtype), options);
 }
 
+static bool holds_whole(T4Dtype dtype, int64_t value) {
+    if (dtype == T4_U8 || dtype == T4_I8)
+        return value == (dtype == T4_U8 ? (uint8_t)value : (int8_t)value);
+    return dtype != T4_I32 || value == (int32_t)value;
+}
+
 Tensor4D *t4_randint_with(T4Shape shape, int64_t low, int64_t high, T4TensorOptions options) {
     T4Op op = begin_creating("randint", options.dtype);
     double span = (double)high - (double)low;
     if (span < 1 || span > 0x1p32)
         return t4_op_fail(&op, "[%" PRId64 ", %" PRId64 ") must hold 1 to 2^32 numbers", low, high);
+    if (!holds_whole(options.dtype, low) || !holds_whole(options.dtype, high - 1))
+        return t4_op_fail(&op, "[%" PRId64 ", %" PRId64 ") is out of range for %s", low, high,
+                          t4_dtype_name(options.dtype));
     Tensor4D *steps = t4_floor(t4_mul_scalar(draw(shape, T4_UNIFORM, T4_F64), span));
     return end_creating(&op, t4_add_scalar(steps, (double)low), options);
 }

@@ -146,8 +146,8 @@ static bool overwrite(Tensor4D *x, T4Map function) {
     if (!t4_is_float(x->dtype))
         return t4_fail("%s is %s, not floating-point", T4_DIMS(x), t4_dtype_name(x->dtype));
     bool tracked = t4_tracked(x);
-    if (tracked && ((const T4NodeHeader *)x->node)->is_leaf)
-        return t4_fail("%s is a leaf that requires gradients", T4_DIMS(x));
+    if (tracked && t4_views_a_leaf(x))
+        return t4_fail("%s is a leaf that requires gradients, or a view of one", T4_DIMS(x));
     // What stands for the old x: its history, and its values if the slope needs them.
     Tensor4D *before = tracked && !t4_saves_output(function) ? t4_clone(x) : t4_mark(x);
     Tensor4D *values = t4_bare_alias(x);

@@ -2,11 +2,14 @@
 // walking back to the tensors that were there when it began.
 #include "tensor/thread.h"
 
+enum { WATCHED_DEPTHS = 64 };
+
 static _Thread_local struct {
     int depth;
     bool not_recording;
     uint64_t next_serial;
     Tensor4D *newest;
+    uint64_t first_serials[WATCHED_DEPTHS]; // tell an open scope from an ended one of its depth
 } scopes;
 
 void t4_scope_adopt(Tensor4D *tensor) {
@@ -34,7 +37,16 @@ void t4_scope_forget(Tensor4D *tensor) {
 }
 
 T4Scope t4_scope_begin(void) {
-    return (T4Scope){++scopes.depth, !scopes.not_recording, scopes.next_serial};
+    T4Scope scope = {++scopes.depth, !scopes.not_recording, scopes.next_serial++};
+    if (scope.depth < WATCHED_DEPTHS)
+        scopes.first_serials[scope.depth] = scope.first_serial;
+    return scope;
+}
+
+static bool is_open(T4Scope scope) {
+    if (scope.depth < 1 || scope.depth > scopes.depth)
+        return false;
+    return scope.depth >= WATCHED_DEPTHS || scopes.first_serials[scope.depth] == scope.first_serial;
 }
 
 T4Scope t4_no_grad_begin(void) {
@@ -44,7 +56,7 @@ T4Scope t4_no_grad_begin(void) {
 }
 
 void t4_scope_end(T4Scope scope) {
-    if (scope.depth < 1 || scope.depth > scopes.depth) {
+    if (!is_open(scope)) {
         t4_fail("scope_end: the scope has already ended");
         return;
     }

@@ -105,8 +105,9 @@ INLINE vec v_pow(vec x, real exponent) {
     }
     vec half = splat(exponent / 2);
     vec size = v_exp(exponent * v_log(v_abs(x)));
-    vec signed_size = pick(v_round(half) == half, size, flip_sign(size, sign_of(x)));
-    return pick((x < 0) & (v_round(half + half) != half + half), splat(NAN), signed_size);
+    vec of_whole = pick(v_round(half) == half, size, flip_sign(size, sign_of(x)));
+    vec of_fraction = pick((x < 0) & (x > (real)-INFINITY), splat(NAN), size);
+    return pick(v_round(half + half) == half + half, of_whole, of_fraction);
 }
 
 // erfc(x) = exp(-x^2) t P(2 t - 1) with t = 1 / (1 + x / 2), where P is a Chebyshev fit on [-1, 1].
