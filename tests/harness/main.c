@@ -52,55 +52,66 @@ static const char *device_name(void) {
     return name && *name ? name : "cpu";
 }
 
-static void run_once(int seed) {
+typedef void Check(const void *context);
+
+static void under_thread_counts(bool each, Check *check, const void *context) {
+    int usual = t4_threads();
+    each = each && t4_current_device() == T4_CPU;
+    for (int i = 0; i < (each ? LENGTH(THREAD_COUNTS) : 1); i++) {
+        t4_set_threads(current->threads = each ? THREAD_COUNTS[i] : usual);
+        snprintf(current->isa, sizeof current->isa, "%s", t4_isa());
+        check(context);
+        ck_assert_msg(!t4_error(), "the test left an error: %s", t4_error());
+    }
+    t4_set_threads(usual);
+}
+
+static void under_variants(bool each_isa, bool each_count, Check *check, const void *context) {
+    if (!each_isa || t4_current_device() != T4_CPU) {
+        under_thread_counts(each_count, check, context);
+        return;
+    }
+    const char *usual = t4_isa();
+    for (int i = 0; i < LENGTH(ISAS) && t4_set_isa(ISAS[i]); i++)
+        under_thread_counts(each_count, check, context);
+    t4_clear_error(); // from the first that the processor lacks
+    t4_set_isa(usual);
+}
+
+void under_each_isa_and_thread_count(Check *check, const void *context) {
+    ck_assert_msg(!t4_error(), "the test left an error: %s", t4_error());
+    under_variants(true, true, check, context);
+}
+
+static void run_once(const Test *test, int seed) {
     current->seed = seed;
-    current->threads = t4_threads();
     current->description[0] = '\0';
-    snprintf(current->isa, sizeof current->isa, "%s", t4_isa());
     t4_seed(seed);
     srand48(seed);
 
     size_t before = bytes_in_use();
     T4Scope scope = t4_scope_begin();
-    current->test->body();
+    test->body();
     t4_scope_end(scope);
     ck_assert_msg(t4_synchronize(), "the test left an error: %s", t4_error());
     ck_assert_msg(bytes_in_use() <= before, "the test leaked %zu bytes", bytes_in_use() - before);
     release_resources();
 }
 
-static void run_seeds(void) {
-    for (int seed = 0; seed == 0 || seed < current->test->seeds; seed++)
-        run_once(seed);
-}
-
-static void run_thread_counts(void) {
-    bool each = current->test->each_thread_count && t4_current_device() == T4_CPU;
-    for (int i = 0; i < (each ? LENGTH(THREAD_COUNTS) : 1); i++) {
-        t4_set_threads(each ? THREAD_COUNTS[i] : 0);
-        run_seeds();
-    }
-}
-
-static void run_isas(void) {
-    const char *usual = t4_isa();
-    if (current->test->each_isa && t4_current_device() == T4_CPU) {
-        for (int i = 0; i < LENGTH(ISAS) && t4_set_isa(ISAS[i]); i++)
-            run_thread_counts();
-        t4_clear_error(); // from the first that the processor lacks
-    } else {
-        run_thread_counts();
-    }
-    t4_set_isa(usual);
+static void run_seeds(const void *context) {
+    const Test *test = context;
+    for (int seed = 0; seed == 0 || seed < test->seeds; seed++)
+        run_once(test, seed);
 }
 
 static void run_test(int index) {
     current = &runs[index];
+    const Test *test = current->test;
     t4_print_errors(false);
     t4_clear_error();
     ck_assert_msg(t4_set_device_named(device_name()), "%s", t4_error());
     current->running = true;
-    run_isas();
+    under_variants(test->each_isa, test->each_thread_count, run_seeds, test);
     current->running = false;
 }
 
