@@ -116,6 +116,8 @@ void assert_values_at(Site site, const Tensor4D *got, int count, const double *v
 #define assert_shape(got, ...) assert_shape_at(SITE(#got), got, T4_SHAPE(__VA_ARGS__))
 void assert_shape_at(Site site, const Tensor4D *got, T4Shape want);
 
+#define assert_succeeds(call) ck_assert_msg(call, "%s failed: %s", #call, t4_error())
+
 // There is an error, and its message holds each of the given texts. Clears it.
 #define assert_error(...) assert_error_at(SITE("error"), true, T4_LIST(const char *, __VA_ARGS__))
 // The same, after a call that has to give NULL or false.
