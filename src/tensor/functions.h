@@ -45,7 +45,7 @@
     X(T4_IDENTITY, identity, OUTPUT, NULL)                                                       \
     X(T4_LEAKY_RELU, leaky_relu, INPUT, NULL)                                                    \
     X(T4_ELU, elu, INPUT,                                                                        \
-      t4_mul(t4_affine(SLOPE(T4_RELU, s), -p, p), t4_exp(t4_clamp(s, -INFINITY, 0))))
+      t4_mul(t4_mul_scalar(SLOPE(T4_RELU, t4_neg(s)), p), t4_exp(t4_clamp(s, -INFINITY, 0))))
 
 #define T4_TUNABLE_FUNCTIONS(X)                                                                  \
     X(T4_POW, pow, INPUT, p == 0 || p == 1 ? NULL : t4_mul_scalar(t4_pow(s, p - 2), p * (p - 1))) \
