@@ -18,7 +18,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 T4_CPPFLAGS := -Iinclude -Isrc -D_GNU_SOURCE
 T4_CFLAGS := -std=c11 -fopenmp -fPIC -fvisibility=hidden -fno-math-errno $(WARNINGS)
 T4_LDFLAGS := -fopenmp
-T4_LDLIBS := -ljansson -lz -lm
+T4_LDLIBS := -lstb -lwebp -lexif -ljansson -lz -lm
 
 ifdef SANITIZE
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

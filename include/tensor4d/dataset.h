@@ -10,23 +10,24 @@ typedef struct T4Dataset T4Dataset;
 typedef enum { T4_TRAIN_PART, T4_TEST_PART } T4Part;
 
 typedef struct {
-    // The side of the square pictures. Photos are scaled by their shorter side and cropped. So are
-    // IDX and CIFAR pictures, unless a black border of at most a quarter of their side gets them
-    // there (28 to 32). 0 keeps the size, which must then be the same for all.
+    // The side of the square pictures: each is scaled by its shorter side, and cropped about its
+    // centre. 0 keeps the size, which must then be the same for all.
     int size;
+    bool pad; // IDX and CIFAR pictures grow by up to a quarter (28 to 32) by a black border instead
     int channels;         // 1 or 3; 0 gives 1 if every picture is gray, and else 3
     int64_t limit;        // only the first so many training samples; 0 for all
     double hold_out;      // the share of each class to test on, if the data has no test part
     uint64_t seed;        // chooses that share
     bool train_only;      // reads no test part and holds nothing out, as for a GAN
     bool skip_unreadable; // names unreadable pictures and goes on without them
-    // Bytes for decoded photos. If they need more, loaders decode them while training goes on.
-    // IDX and CIFAR files are always held in memory.
+    // Bytes for the decoded and scaled pictures. If they need more, loaders prepare each batch
+    // while the one before is trained on. IDX and CIFAR files are held in memory besides.
     size_t memory_budget;
 } T4DatasetOptions;
 
-#define T4_DATASET_OPTIONS(...) \
-    T4_OPTIONS(T4DatasetOptions, .hold_out = 0.2, .memory_budget = 1U << 30, __VA_ARGS__)
+#define T4_DATASET_OPTIONS(...)                                                           \
+    T4_OPTIONS(T4DatasetOptions, .pad = true, .hold_out = 0.2, .memory_budget = 1U << 30, \
+               __VA_ARGS__)
 T4DatasetOptions t4_dataset_defaults(void);
 
 // Opens a folder of any of these kinds:

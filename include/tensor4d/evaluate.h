@@ -3,10 +3,9 @@
 #define TENSOR4D_EVALUATE_H
 
 #include "loader.h"
+#include "module.h"
 
 T4_API_BEGIN
-
-typedef struct T4Module T4Module;
 
 typedef struct {
     int64_t correct, total;

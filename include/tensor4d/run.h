@@ -19,17 +19,16 @@
 #define TENSOR4D_RUN_H
 
 #include "loader.h"
+#include "optim.h"
 
 T4_API_BEGIN
 
 typedef struct T4Run T4Run;
-typedef struct T4Module T4Module;
-typedef struct T4Optimizer T4Optimizer;
 
 typedef struct {
     bool resume;         // continues the folder's run, or starts afresh if nothing was saved yet
     double save_seconds; // t4_run_step() saves when the last checkpoint is this old
-    bool catch_signals;  // SIGINT and SIGTERM save and stop; a second one ends the process
+    bool catch_signals;  // SIGINT and SIGTERM save and stop; another, a second later, kills
 } T4RunOptions;
 
 #define T4_RUN_OPTIONS(...) \
@@ -74,7 +73,8 @@ bool t4_run_step(T4Run *run);
 int64_t t4_run_steps(const T4Run *run);
 
 // Writes checkpoint.safetensors, model.safetensors and curves.svg. Each is replaced whole or not at
-// all. Refuses while there is an error, so the last good checkpoint stays.
+// all. Refuses while there is an error or a parameter is not finite, so that the last good
+// checkpoint stays. Also reports steps that the optimizers have skipped.
 bool t4_run_save(T4Run *run);
 
 typedef struct {

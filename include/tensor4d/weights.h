@@ -3,11 +3,10 @@
 #ifndef TENSOR4D_WEIGHTS_H
 #define TENSOR4D_WEIGHTS_H
 
+#include "module.h"
 #include "safetensors.h"
 
 T4_API_BEGIN
-
-typedef struct T4Module T4Module;
 
 bool t4_save_weights(T4Module *module, const char *path);
 // For a file with metadata or several modules. `prefix`, such as "" or "G.", goes before each name.

@@ -2,7 +2,6 @@
 
 #include "tensor4d/progress.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,6 +42,14 @@ void t4_print_name(FILE *stream, const char *name) {
         else
             fputc(*c, stream);
     }
+}
+
+void t4_write_json_line(FILE *stream, json_t *value) {
+    if (!value)
+        t4_fail("out of memory for a line of JSON");
+    else if (json_dumpf(value, stream, JSON_REAL_PRECISION(9)) == 0)
+        fputc('\n', stream);
+    json_decref(value);
 }
 
 // The capacity is the count rounded up to a power of two.

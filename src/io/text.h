@@ -4,6 +4,7 @@
 
 #include "tensor/memory.h"
 
+#include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -12,6 +13,9 @@ char *t4_format_list(const char *format, va_list arguments) __attribute__((forma
 
 // A copy of a name that is valid UTF-8: bytes that are not become \xNN.
 char *t4_as_utf8(const char *name);
+
+// Writes a value and a newline, and releases the value.
+void t4_write_json_line(FILE *stream, json_t *value);
 
 // Adds a zeroed element to an array that starts as NULL and grows only this way. Gives the element,
 // or NULL and an error.
