@@ -11,6 +11,13 @@ INLINE void store_row(real *c, const vec *sums, int vectors, Lanes tail, bool ac
     store_lanes(last, accumulate ? sum + load_lanes(last, tail) : sum, tail);
 }
 
+INLINE void prefetch_some(Lookahead *ahead) {
+    const char *next = ahead->next, *stop = next + t4_min(ahead->bytes_a_tile, ahead->end - next);
+    for (; next < stop; next += 64)
+        __builtin_prefetch(next, 0, 2);
+    ahead->next = next;
+}
+
 // Rows past the panel's end repeat its last one, and are not stored.
 INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int vectors) {
     const real *a[TALLEST];
@@ -23,6 +30,9 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
         for (int v = 0; v < vectors; v++)
             sums[m][v] = splat(0);
     }
+
+    for (int i = 0; panel->ahead && i < LOOKAHEADS; i++)
+        prefetch_some(&panel->ahead[i]);
 
     const real *b = panel->b;
     const int64_t b_stride = panel->b_stride, *end = panel->a_depth + panel->depth;

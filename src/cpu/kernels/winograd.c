@@ -12,7 +12,6 @@
 enum {
     WEIGHT_BLOCK = 32, // steps of depth that are transformed at once
     FEW_TILES = 3 * TILE_ROWS,
-    TILE_BLOCK_BYTES = 320 << 10,
 };
 
 typedef struct {
@@ -32,6 +31,7 @@ typedef struct {
     real *flipped; // transposed weights [taps, WEIGHT_BLOCK, width]
     Planes products;
     real *rest; // inputs or weights
+    Lookahead ahead[LOOKAHEADS];
 } Scratch;
 
 static int64_t flipped_size(const Winograd *w) {
@@ -85,7 +85,8 @@ static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Pl
 }
 
 static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Range depth,
-                            Planes inputs, Planes weights, Planes products) {
+                            Planes inputs, Planes weights, Scratch *s) {
+    Planes products = s->products;
     Panel product = {.a_rows = job->input_rows,
                      .a_depth = job->depth_offsets + depth.begin,
                      .b_stride = job->w->width,
@@ -93,7 +94,8 @@ static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Rang
                      .rows = tiles,
                      .depth = depth.end - depth.begin,
                      .columns = t4_round_up(columns_of(job->w, panel), LANES),
-                     .accumulate = depth.begin > 0};
+                     .accumulate = depth.begin > 0,
+                     .ahead = s->ahead};
     for (int plane = 0; plane < job->w->planes; plane++) {
         product.a = inputs.data + plane * inputs.stride;
         product.b = weights.data + plane * weights.stride;
@@ -151,9 +153,11 @@ static void correlate_tiles(const void *context, T4Range range) {
     for (int64_t first = range.begin; first < range.end; first += job->block) {
         T4Range tiles = {0, first, t4_min(first + job->block, range.end)};
         spread_inputs(w, tiles, inputs);
+        T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, range.end)};
+        look_at_tiles(w, s.ahead, next, (T4Range){0}, tiles.end - first);
         for (int64_t panel = 0; panel < w->panels; panel++) {
             multiply_planes(job, panel, tiles.end - first, (T4Range){.end = w->depth}, inputs,
-                            shared_weights(job, panel, 0), s.products);
+                            shared_weights(job, panel, 0), &s);
             collapse_results(w, panel, tiles, &s);
         }
     }
@@ -176,7 +180,7 @@ static void correlate_panels(const void *context, T4Range range) {
         for (int64_t first = 0; first < w->depth; first += WEIGHT_BLOCK) {
             T4Range depth = {0, first, t4_min(first + WEIGHT_BLOCK, w->depth)};
             evaluate_weights(w, panel, depth, weights, s.flipped);
-            multiply_planes(job, panel, w->tiles, depth, job->inputs, weights, s.products);
+            multiply_planes(job, panel, w->tiles, depth, job->inputs, weights, &s);
         }
         collapse_results(w, panel, (T4Range){.end = w->tiles}, &s);
     }
@@ -186,13 +190,10 @@ static void correlate_panels(const void *context, T4Range range) {
 
 // Enough tiles to pay for fetching the weights, and few enough to stay in cache beside them.
 static int64_t tile_block(const Winograd *w, int parts) {
-    int64_t tile_bytes =
-        w->planes * (w->pieces * w->piece_stride + w->width) * (int64_t)sizeof(real);
-    int64_t weight_bytes = w->planes * w->depth * w->panels * w->width * (int64_t)sizeof(real);
-    int64_t most = TILE_ROWS * t4_max(1, t4_min(4, TILE_BLOCK_BYTES / tile_bytes / TILE_ROWS));
-    if (weight_bytes > 4 * (int64_t)TILE_BLOCK_BYTES)
-        most = 2 * (int64_t)TILE_ROWS;
-    return t4_min(most, t4_ceil_div(w->tiles, parts));
+    int64_t tiles = TILE_ROWS;
+    if (w->planes == POINTS || weights_spill(w))
+        tiles *= 2;
+    return t4_min(tiles, t4_ceil_div(w->tiles, parts));
 }
 
 void winograd_correlate(Winograd *w) {

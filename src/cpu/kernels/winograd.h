@@ -7,6 +7,7 @@
 #define T4_CPU_WINOGRAD_H
 
 #include "cpu/kernels/correlation.h"
+#include "cpu/kernels/tile.h"
 #include "cpu/kernels/winograd_transforms.h"
 
 // An axis that is not transformed has one point, one tap a piece and one result a tile.
@@ -28,6 +29,11 @@ typedef struct {
     int64_t width, panels;
     real *zeros; // stands for every pixel and tap outside; set by the drivers
 } Winograd;
+
+// Whether the transformed weights are too many for a core's second-level cache.
+INLINE bool weights_spill(const Winograd *w) {
+    return w->planes * w->depth * w->panels * w->width * (int64_t)sizeof(real) > 1200 << 10;
+}
 
 // Finds the cheapest tiling, and tells whether that beats the direct product.
 #define plan_winograd VARIANT(plan_winograd)
@@ -66,6 +72,12 @@ void spread_inputs(const Winograd *w, T4Range tiles, Planes to);
 int locate_results(const Winograd *w, int64_t tile, int64_t *offsets);
 #define locate_taps VARIANT(locate_taps)
 int locate_taps(const Winograd *w, int64_t piece, int64_t *offsets);
+
+// Sets the two lookaheads to the inputs of some tiles and the results of some, to be fetched during
+// the products of `rows` rows.
+#define look_at_tiles VARIANT(look_at_tiles)
+void look_at_tiles(const Winograd *w, Lookahead *ahead, T4Range inputs, T4Range results,
+                   int64_t rows);
 
 INLINE void aim_transform(TileTransform *transform, real *base, const int64_t *offsets, int count,
                           real *outside) {

@@ -47,7 +47,8 @@ static double cycles_of(const Winograd *w) {
     double inputs = tiles * pieces * (transform * in_vectors + locating);
     double outputs = tiles * (transform * out_vectors + locating);
     double weights = (double)w->depth * out_vectors * 2 * transform;
-    double products = 1.1 * product_cycles(t4_round_up(w->tiles, 2), w->depth, w->c->out_channels);
+    double products = (weights_spill(w) ? 1.25 : 1.05) *
+                      product_cycles(t4_round_up(w->tiles, 2), w->depth, w->c->out_channels);
     return w->planes * (inputs + outputs + weights + products) + 40 * tiles * (pieces + 1) + 5000;
 }
 
@@ -183,4 +184,31 @@ void spread_inputs(const Winograd *w, T4Range tiles, Planes to) {
             transform.planes += w->piece_stride;
         }
     }
+}
+
+// Where a tile's rows of inputs or of results begin or end.
+static const real *row_edge(const Winograd *w, int64_t tile, bool inputs, bool end) {
+    const Correlation *c = w->c;
+    int64_t first[AXES], pixel = find_tile(w, tile, first);
+    for (int i = 0; i < AXES; i++) {
+        const Axis *a = &c->axes[i];
+        int64_t result = first[i] + (end ? (w->axes[i].results - 1) * w->axes[i].lattice : 0);
+        int64_t size = inputs ? a->in_size : a->out_size;
+        int64_t at = a->out_first + result * a->out_step;
+        if (inputs)
+            at = a->in_first + result * a->in_step + (end ? (a->taps - 1) * a->tap_step : 0);
+        pixel = pixel * size + t4_max(0, t4_min(at, size - 1));
+    }
+    return inputs ? c->in + (pixel + end) * c->in_channels
+                  : c->out + (pixel + end) * c->out_channels;
+}
+
+void look_at_tiles(const Winograd *w, Lookahead *ahead, T4Range inputs, T4Range results,
+                   int64_t rows) {
+    const T4Range ranges[LOOKAHEADS] = {inputs, results};
+    for (int i = 0; i < LOOKAHEADS; i++)
+        if (ranges[i].begin < ranges[i].end)
+            look_ahead(&ahead[i], row_edge(w, ranges[i].begin, i == 0, false),
+                       row_edge(w, ranges[i].end - 1, i == 0, true),
+                       w->planes * t4_ceil_div(rows, 8));
 }

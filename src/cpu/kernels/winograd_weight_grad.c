@@ -7,7 +7,7 @@
 #include "cpu/kernels/tile.h"
 #include "cpu/kernels/winograd.h"
 
-enum { ROW_BLOCK = TILE_ROWS };
+enum { ROW_BLOCK = TILE_ROWS, TILE_BLOCK = 96 };
 
 typedef struct {
     const Winograd *w;
@@ -43,7 +43,7 @@ static void transform_tiles(const Job *job, T4Range range, real *tiles, int64_t 
 
 // Sums `count` tiles into the rows `rows` of one panel's weights.
 static void multiply_planes(const Job *job, real *tiles, int64_t count, int64_t panel, T4Range rows,
-                            real *sums, bool accumulate) {
+                            real *sums, bool accumulate, Lookahead *ahead) {
     Panel product = {.a_rows = job->depth_offsets + rows.begin,
                      .a_depth = job->input_rows,
                      .b_stride = job->w->width,
@@ -51,7 +51,8 @@ static void multiply_planes(const Job *job, real *tiles, int64_t count, int64_t 
                      .rows = rows.end - rows.begin,
                      .depth = count,
                      .columns = t4_round_up(columns_of(job->w, panel), LANES),
-                     .accumulate = accumulate};
+                     .accumulate = accumulate,
+                     .ahead = ahead};
     for (int plane = 0; plane < job->w->planes; plane++) {
         product.a = tiles + plane * job->input_stride;
         product.b = grads_in(job, tiles, panel) + plane * job->grad_stride;
@@ -100,12 +101,15 @@ static real *sums_of(const Job *job, int part, int64_t panel) {
 static void sum_tiles(const void *context, T4Range range) {
     const Job *job = context;
     real *tiles = job->tiles + range.part * job->tiles_size;
+    Lookahead ahead[LOOKAHEADS] = {0};
     for (int64_t first = range.begin; first < range.end; first += job->block) {
         int64_t count = t4_min(job->block, range.end - first);
         transform_tiles(job, (T4Range){0, first, first + count}, tiles, 0);
+        T4Range next = {0, first + count, t4_min(first + count + job->block, range.end)};
+        look_at_tiles(job->w, ahead, next, next, job->w->depth * job->w->panels);
         for (int64_t panel = 0; panel < job->w->panels; panel++)
             multiply_planes(job, tiles, count, panel, (T4Range){.end = job->w->depth},
-                            sums_of(job, range.part, panel), first > range.begin);
+                            sums_of(job, range.part, panel), first > range.begin, ahead);
     }
 }
 
@@ -138,17 +142,12 @@ static void finish_weights(const void *context, T4Range range) {
     real *sums = job->sums + range.part * job->sums_size;
     for (int64_t unit = range.begin, panel; unit < range.end; unit++) {
         T4Range rows = rows_of(job->w, unit, &panel);
-        multiply_planes(job, job->tiles, job->w->tiles, panel, rows, sums, false);
+        multiply_planes(job, job->tiles, job->w->tiles, panel, rows, sums, false, NULL);
         collapse_weights(job, panel, rows, sums);
     }
 }
 
 // ---- Setting up
-
-static int64_t tile_block(const Winograd *w) {
-    int64_t sum_bytes = w->planes * w->depth * w->panels * w->width * (int64_t)sizeof(real);
-    return sum_bytes > 700 << 10 ? 96 : 32;
-}
 
 void winograd_weight_grad(Winograd *w) {
     double cycles = w->planes * product_cycles(w->tiles + 8, w->depth, w->c->out_channels);
@@ -157,7 +156,7 @@ void winograd_weight_grad(Winograd *w) {
     bool few = w->tiles * (row + columns) < 2 * w->depth * columns * job.parts;
     int unit_parts = t4_parts_for(unit_count(w), cycles);
 
-    job.block = few ? w->tiles : t4_min(tile_block(w), t4_ceil_div(w->tiles, job.parts));
+    job.block = few ? w->tiles : t4_min(TILE_BLOCK, t4_ceil_div(w->tiles, job.parts));
     int64_t rows = few ? ROW_BLOCK : w->depth;
     job.input_stride = plane_stride_for(job.block * row);
     job.grad_stride = plane_stride_for(job.block * w->width);
