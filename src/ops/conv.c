@@ -102,18 +102,13 @@ static void conv_backward(T4Backward *pass) {
 
 // ---- Public functions
 
-static bool has_fused_options(const T4ConvOptions *o) {
-    return o->in_scale || o->out_scale || o->addend || o->bias || o->act != T4_IDENTITY ||
-           o->gain != 1 || o->clamp != INFINITY;
-}
-
 // i8 goes through f64, where its sums are exact but for Winograd's rounding.
 static bool begin(T4Op *op, const char *name, Tensor4D **a, Tensor4D **b, T4ConvOptions *o) {
     bool integers = t4_dtype(*a) == T4_I8;
     if (!t4_op_begin(op, name, integers ? T4_NUMBERS : T4_FLOATS,
                      T4_OPERANDS(2, a, b, &o->in_scale, &o->out_scale, &o->addend, &o->bias)))
         return false;
-    if (integers && has_fused_options(o))
+    if (integers && t4_has_fused_options(o))
         return t4_op_fail(op, "i8 input %s takes no fused options", T4_DIMS(*a));
     op->dtype = integers ? T4_I32 : op->dtype;
     return true;
@@ -154,7 +149,7 @@ Tensor4D *t4_conv_transpose_with(Tensor4D *x, Tensor4D *weight, T4ConvOptions op
 
 static Tensor4D *gradient(Call *call, T4Shape input, T4Shape weight, const T4ConvOptions *options) {
     const Tensor4D *grad = call->tensors[Y];
-    if (has_fused_options(options))
+    if (t4_has_fused_options(options))
         return t4_fail("gradient %s takes no fused options", T4_DIMS(grad));
     if (!t4_conv_geometry(&call->form.geometry, input, weight, options))
         return NULL;

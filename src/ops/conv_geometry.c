@@ -143,3 +143,8 @@ T4Shape t4_conv_weight_shape(const T4ConvGeometry *geometry, int rank) {
 T4Shape t4_conv_output_shape(const T4ConvGeometry *geometry, int rank) {
     return shape_from(geometry->batch, geometry->out_channels, geometry->out, rank);
 }
+
+bool t4_has_fused_options(const T4ConvOptions *options) {
+    return options->in_scale || options->out_scale || options->addend || options->bias ||
+           options->act != T4_IDENTITY || options->gain != 1 || options->clamp != INFINITY;
+}

@@ -18,4 +18,7 @@ T4Shape t4_conv_input_shape(const T4ConvGeometry *geometry, int rank);
 T4Shape t4_conv_weight_shape(const T4ConvGeometry *geometry, int rank);
 T4Shape t4_conv_output_shape(const T4ConvGeometry *geometry, int rank);
 
+// Whether the options ask for more than geometry.
+bool t4_has_fused_options(const T4ConvOptions *options);
+
 #endif

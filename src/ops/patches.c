@@ -82,18 +82,12 @@ static T4Shape with_leading(int64_t first, int64_t second, T4Shape sizes) {
     return (T4Shape){2 + sizes.rank, {first, second, sizes.dims[0], sizes.dims[1], sizes.dims[2]}};
 }
 
-static bool has_only_geometry(const T4ConvOptions *options) {
-    return options->groups == 1 && !options->in_scale && !options->out_scale && !options->addend &&
-           !options->bias && options->act == T4_IDENTITY && options->gain == 1 &&
-           options->clamp == INFINITY;
-}
-
 static bool describe(Patches *patches, T4Shape picture, T4Shape kernel,
                      const T4ConvOptions *options) {
     if (kernel.rank < 1 || kernel.rank > T4_SPATIAL_AXES || picture.rank != 2 + kernel.rank)
         return t4_fail("kernel %s needs one size for each of the 1 to 3 last axes of %s",
                        t4_shape_text(kernel).text, t4_shape_text(picture).text);
-    if (!has_only_geometry(options))
+    if (options->groups != 1 || t4_has_fused_options(options))
         return t4_fail("patches of %s take only strides, dilations and padding",
                        t4_shape_text(picture).text);
     T4ConvGeometry *geometry = &patches->geometry;
