@@ -1,6 +1,5 @@
 // Ready-made modules, with PyTorch's parameter names and initial values. They are f32 and live on
-// the current device. Given f16 or bf16 input, a layer with f32 parameters works in the input's
-// dtype and collects f32 gradients: mixed precision.
+// the current device. t4_cast_module() gives them another dtype.
 //
 // Every layer takes `.name`, which replaces its index in a sequential.
 #ifndef TENSOR4D_LAYERS_H
@@ -9,6 +8,7 @@
 #include "elementwise.h"
 #include "module.h"
 #include "pool.h"
+#include "spatial.h"
 
 T4_API_BEGIN
 
@@ -212,6 +212,20 @@ T4Module *t4_adaptive_avg_pool2d_layer_with(int64_t height, int64_t width, T4Lay
 #define t4_upsample_layer(factor, mode, ...) \
     t4_upsample_layer_with(factor, mode, T4_LAYER_OPTIONS(__VA_ARGS__))
 T4Module *t4_upsample_layer_with(int factor, T4Interpolation mode, T4LayerOptions options);
+
+typedef struct {
+    T4Shape before, after; // as in T4PadOptions
+    T4PadMode mode;
+    double value;
+    const char *name;
+} T4PadLayerOptions;
+
+#define T4_PAD_LAYER_OPTIONS(...) \
+    T4_OPTIONS(T4PadLayerOptions, .mode = T4_PAD_CONSTANT, __VA_ARGS__)
+T4PadLayerOptions t4_pad_layer_defaults(void);
+
+#define t4_pad_layer(...) t4_pad_layer_with(T4_PAD_LAYER_OPTIONS(__VA_ARGS__))
+T4Module *t4_pad_layer_with(T4PadLayerOptions options);
 
 #define t4_flatten_layer(...) t4_flatten_layer_with(T4_LAYER_OPTIONS(__VA_ARGS__))
 T4Module *t4_flatten_layer_with(T4LayerOptions options);

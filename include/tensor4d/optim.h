@@ -99,9 +99,10 @@ double t4_grad_norm(const T4Optimizer *optimizer);      // at the last step, bef
 // Lends an f32 scalar on the device: 1 if the last step was skipped, else 0.
 Tensor4D *t4_step_was_skipped(const T4Optimizer *optimizer);
 
-// These lend lists that last until a group is added. The state is all that the optimizer and its
-// schedule have learnt: t4_assign() it into one that was made the same way, to resume exactly. Its
-// names are "steps", "lr.0" and the like, and "3.exp_avg" and the like for parameter number 3.
+// These lend lists that last until a group or a schedule is added. The state is all that the
+// optimizer and its schedule have learnt: t4_assign() it into one that was made the same way, to
+// resume exactly. Its names are "steps", "lr.0" and the like, and "3.exp_avg" and the like for
+// parameter number 3.
 T4Tensors t4_optimizer_parameters(const T4Optimizer *optimizer);
 T4Tensors t4_optimizer_state(T4Optimizer *optimizer);
 

@@ -5,25 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *t4_format_list(const char *format, va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, again) + 1;
-    va_end(again);
-    char *text = t4_allocate(size + 1, 1);
-    if (text)
-        vsnprintf(text, size, format, arguments);
-    return text;
-}
-
-char *t4_format(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = t4_format_list(format, arguments);
-    va_end(arguments);
-    return text;
-}
-
 char *t4_as_utf8(const char *name) {
     json_t *valid = json_string(name);
     char *copy = t4_allocate(strlen(name) + 1, valid ? 1 : 4), *end = copy;
@@ -50,23 +31,6 @@ void t4_write_json_line(FILE *stream, json_t *value) {
     else if (json_dumpf(value, stream, JSON_REAL_PRECISION(9)) == 0)
         fputc('\n', stream);
     json_decref(value);
-}
-
-// The capacity is the count rounded up to a power of two.
-void *t4_append(void *array_variable, int64_t *count, size_t size) {
-    char *array = NULL;
-    memcpy(&array, array_variable, sizeof array);
-    if ((*count & (*count - 1)) == 0) {
-        char *larger = t4_allocate_raw(t4_max(2 * *count, 1), size);
-        if (!larger)
-            return NULL;
-        if (*count > 0)
-            memcpy(larger, array, *count * size);
-        t4_deallocate(array);
-        array = larger;
-        memcpy(array_variable, &array, sizeof array);
-    }
-    return memset(array + (*count)++ * size, 0, size);
 }
 
 void t4_findings_add(T4Findings *findings, const char *name, const char *format, ...) {

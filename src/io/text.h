@@ -1,27 +1,18 @@
-// Strings and growing arrays. Free what they return with t4_deallocate().
+// Text for files and messages. Free what is returned with t4_deallocate().
 #ifndef T4_IO_TEXT_H
 #define T4_IO_TEXT_H
 
-#include "tensor/memory.h"
+#include "tensor/host_data.h"
 
 #include <jansson.h>
 #include <stdarg.h>
 #include <stdio.h>
-
-char *t4_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
-char *t4_format_list(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
 
 // A copy of a name that is valid UTF-8: bytes that are not become \xNN.
 char *t4_as_utf8(const char *name);
 
 // Writes a value and a newline, and releases the value.
 void t4_write_json_line(FILE *stream, json_t *value);
-
-// Adds a zeroed element to an array that starts as NULL and grows only this way. Gives the element,
-// or NULL and an error.
-#define T4_APPEND(array, count) \
-    ((__typeof__(array))t4_append((void *)&(array), &(count), sizeof(__typeof__(*(array)))))
-void *t4_append(void *array_variable, int64_t *count, size_t size);
 
 // Findings that go into one message, a line each. It starts as zeros.
 typedef struct {

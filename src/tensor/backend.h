@@ -13,6 +13,7 @@
 #include "tensor/kernels/elementwise.h"
 #include "tensor/kernels/index.h"
 #include "tensor/kernels/norm.h"
+#include "tensor/kernels/optim.h"
 #include "tensor/kernels/pool.h"
 #include "tensor/kernels/resample.h"
 #include "tensor/kernels/snake.h"
@@ -24,6 +25,7 @@
     T4_ELEMENTWISE_KERNELS(X) \
     T4_INDEX_KERNELS(X)       \
     T4_NORM_KERNELS(X)        \
+    T4_OPTIM_KERNELS(X)       \
     T4_POOL_KERNELS(X)        \
     T4_RESAMPLE_KERNELS(X)    \
     T4_SNAKE_KERNELS(X)       \

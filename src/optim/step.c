@@ -1,0 +1,78 @@
+// Backward and the step.
+#include "autograd/journal.h"
+#include "optim/optimizer.h"
+
+bool t4_backward(Tensor4D *loss, T4Optimizer *optimizer) {
+    return t4_backward_to(loss, optimizer ? optimizer->count : 0,
+                          optimizer ? optimizer->parameters : NULL, t4_backward_defaults());
+}
+
+void t4_clear_grads(T4Optimizer *optimizer) {
+    for (int i = 0; t4_given(optimizer) && i < optimizer->count; i++)
+        t4_clear_grad(optimizer->parameters[i]);
+}
+
+static void *data_of(const Tensor4D *tensor) {
+    return tensor ? tensor->data : NULL;
+}
+
+// Fills optimizer->updated with the parameters that have gradients, and returns how many.
+static int gather_updated(T4Optimizer *optimizer) {
+    int count = 0;
+    for (int i = 0; i < optimizer->count; i++) {
+        Tensor4D *parameter = optimizer->parameters[i];
+        const Tensor4D *grad = t4_grad_of(parameter);
+        if (t4_numel(grad) == 0 || !t4_begin_write(parameter))
+            continue;
+        const T4Slot *slot = &optimizer->slots[i];
+        const T4Group *group = &optimizer->groups[slot->group];
+        optimizer->updated[count++] = (T4UpdatedTensor){
+            .count = t4_numel(parameter),
+            .dtype = parameter->dtype,
+            .values = parameter->data,
+            .grad = grad->data,
+            .first = data_of(slot->first),
+            .second = data_of(slot->second),
+            .master = data_of(slot->master),
+            .steps = slot->steps->data,
+            .lr = group->lr->data,
+            .weight_decay = group->weight_decay,
+        };
+    }
+    return count;
+}
+
+static void apply_gradients(T4Optimizer *optimizer) {
+    const T4OptimizerOptions *options = &optimizer->options;
+    bool is_adam = optimizer->rule == T4_ADAM || optimizer->rule == T4_ADAMW;
+    T4Update update = {
+        .rule = optimizer->rule,
+        .nesterov = options->nesterov,
+        .first_decay = is_adam ? options->beta1 : options->momentum,
+        .second_decay = is_adam ? options->beta2 : options->alpha,
+        .eps = options->eps,
+        .grad_scale = options->grad_scale,
+        .max_grad_norm = options->max_grad_norm,
+        .max_grad_value = options->max_grad_value,
+        .schedule = optimizer->schedule,
+        .counters = {optimizer->steps->data, optimizer->skips->data,
+                     optimizer->skips_in_a_row->data, optimizer->was_skipped->data,
+                     optimizer->grad_norm->data},
+    };
+    int count = gather_updated(optimizer);
+    t4_kernels(optimizer->parameters[0])->optimizer_step(&update, count, optimizer->updated);
+}
+
+bool t4_step(T4Optimizer *optimizer) {
+    if (!t4_given(optimizer))
+        return false;
+    t4_trace_begin(optimizer->name, false);
+    if (!t4_error())
+        apply_gradients(optimizer);
+    if (t4_error())
+        t4_fill_values(optimizer->was_skipped, 1);
+    t4_journal_settle(optimizer->was_skipped);
+    t4_clear_grads(optimizer);
+    t4_trace_end(0, NULL);
+    return !t4_error();
+}
