@@ -62,7 +62,7 @@ typedef struct {
 T4KaiserOptions t4_kaiser_defaults(void);
 
 // A low-pass filter that sums to 1, on the current device: a Kaiser-windowed sinc [taps], or jinc
-// [taps, taps] if radial. It has 1 to 4096 taps.
+// [taps, taps] if radial. It has 1 to 256 taps.
 #define t4_kaiser_filter(taps, ...) t4_kaiser_filter_with(taps, T4_KAISER_OPTIONS(__VA_ARGS__))
 Tensor4D *t4_kaiser_filter_with(int taps, T4KaiserOptions options);
 

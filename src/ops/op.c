@@ -99,6 +99,14 @@ Tensor4D *t4_empty_channels_last(T4Shape shape, const Tensor4D *like) {
     return t4_empty_in(shape, t4_channels_last_order(shape.rank), like->dtype, like->device);
 }
 
+Tensor4D *t4_constant(const double *values, T4Shape shape, T4Dtype dtype, T4Device device) {
+    Tensor4D *constant = t4_empty(shape, dtype, device);
+    if (t4_set_array(constant, values, T4_F64, t4_numel(constant)))
+        return constant;
+    t4_free(constant);
+    return NULL;
+}
+
 Tensor4D *t4_reuse_or_empty(Tensor4D *grad) {
     return grad && t4_is_expendable(grad) ? t4_bare_alias(grad) : t4_empty_like(grad);
 }

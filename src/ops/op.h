@@ -58,6 +58,9 @@ Tensor4D *t4_map(T4Map map, const Tensor4D *a, const Tensor4D *b, const Tensor4D
 // A new channels-last tensor with the dtype and device of `like`.
 Tensor4D *t4_empty_channels_last(T4Shape shape, const Tensor4D *like);
 
+// A new row-major tensor of values from the host, converted to `dtype`.
+Tensor4D *t4_constant(const double *values, T4Shape shape, T4Dtype dtype, T4Device device);
+
 // Where a backward kernel can put a result of grad's shape: over `grad` itself, if that is
 // expendable, or else in a new tensor of the same layout. `grad` must be dense.
 Tensor4D *t4_reuse_or_empty(Tensor4D *grad);

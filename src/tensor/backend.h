@@ -11,6 +11,7 @@
 
 #include "tensor/kernels/conv.h"
 #include "tensor/kernels/elementwise.h"
+#include "tensor/kernels/fir.h"
 #include "tensor/kernels/index.h"
 #include "tensor/kernels/norm.h"
 #include "tensor/kernels/optim.h"
@@ -24,6 +25,7 @@
     T4_CONV_KERNELS(X)        \
     T4_ELEMENTWISE_KERNELS(X) \
     T4_INDEX_KERNELS(X)       \
+    T4_FIR_KERNELS(X)         \
     T4_NORM_KERNELS(X)        \
     T4_OPTIM_KERNELS(X)       \
     T4_POOL_KERNELS(X)        \

@@ -200,6 +200,27 @@ INLINE bool any_lane(ivec condition) {
 #endif
 }
 
+// One bit for each lane, from the lowest up.
+INLINE unsigned bits_where_greater(vec a, vec b) {
+#ifdef __AVX512F__
+    return T4_JOIN(X86(cmp), _mask)(a, b, _CMP_GT_OQ);
+#elif defined(__x86_64__)
+    return (unsigned)X86(movemask)((vec)(a > b));
+#else
+    return (unsigned)sum_of_lanes(
+        __builtin_convertvector((a > b) & (((ivec){0} + 1) << lane_numbers()), vec));
+#endif
+}
+
+// pick() by such bits. Those beyond the last lane are ignored.
+INLINE vec pick_by_bits(unsigned bits, vec then, vec otherwise) {
+#ifdef __AVX512F__
+    return X86(mask_mov)(otherwise, (Lanes)bits, then);
+#else
+    return pick(((((ivec){0} + 1) << lane_numbers()) & (lane_int)bits) != 0, then, otherwise);
+#endif
+}
+
 // Transposes a square of LANES vectors.
 INLINE void transpose_square(vec rows[LANE_COUNT]) {
     UNROLL
