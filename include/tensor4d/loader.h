@@ -24,7 +24,8 @@ typedef struct {
     int64_t global_size; // the sum of N over all ranks
 } T4Batch;
 
-// Bytes are scaled to [0, 1], and then become (x - mean) / std for each channel.
+// Bytes are scaled to [0, 1], and then become (x - mean) / std for each channel. The default
+// leaves them in [0, 1].
 typedef struct {
     double mean[3], std[3];
 } T4Normalization;
@@ -52,9 +53,10 @@ typedef struct {
     int cutout; // the side of a square at a random place that is set to 0 after normalisation
 } T4LoaderOptions;
 
-#define T4_LOADER_OPTIONS(...)                                                               \
-    T4_OPTIONS(T4LoaderOptions, .shuffle = true, .seed = t4_random_state().seed, .ranks = 1, \
-               .normalization = T4_UNIT_RANGE, __VA_ARGS__)
+#define T4_CURRENT_SEED UINT64_MAX
+#define T4_LOADER_OPTIONS(...)                                                        \
+    T4_OPTIONS(T4LoaderOptions, .shuffle = true, .seed = T4_CURRENT_SEED, .ranks = 1, \
+               .normalization = {{0, 0, 0}, {1, 1, 1}}, __VA_ARGS__)
 T4LoaderOptions t4_loader_defaults(void);
 
 // Fails if the part is empty, or if `drop_last` would leave no batch.

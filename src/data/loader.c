@@ -163,7 +163,7 @@ T4Loader *t4_loader_with(const T4Dataset *dataset, int64_t batch_size, T4LoaderO
     loader->part = dataset->parts[options.part];
     loader->options = options;
     loader->batch_size = batch_size;
-    loader->position.seed = options.seed;
+    loader->position.seed = options.seed == T4_CURRENT_SEED ? t4_random_state().seed : options.seed;
     loader->order_epoch = -1;
 
     int64_t most = t4_ceil_div(size_at(loader, 0), options.ranks);
