@@ -1,0 +1,36 @@
+// What the workloads share. Each does exactly the work of its namesake in peer/step_time.py.
+#ifndef BENCH_BENCH_H
+#define BENCH_BENCH_H
+
+#include "tensor4d.h"
+
+typedef struct {
+    bool replay; // run steps through t4_replay()
+} BenchSettings;
+
+// A row of the table in main.c.
+typedef struct Workload Workload;
+struct Workload {
+    const char *name;
+    // Milliseconds a step. It runs in a scope, and its result is ignored after an error.
+    double (*measure)(const Workload *workload, BenchSettings settings);
+    T4Module *(*build)(void); // a classifier's network
+    T4Shape input;            // and its batch
+};
+
+// How long `count` calls of `work` take, until the device has finished them.
+double seconds_for(int count, void (*work)(void *context), void *context);
+
+// classifier.c
+double classifier_ms(const Workload *workload, BenchSettings settings);
+
+// networks.c
+T4Module *mnist_cnn(void);
+T4Module *lenet(void);
+T4Module *resnet9(void);
+T4Module *mobile(void);
+T4Module *resnet18(void);
+T4Module *unet(void);
+T4Module *vocoder(void);
+
+#endif

@@ -1,0 +1,69 @@
+// bench step WORKLOAD: milliseconds per training step.
+#include "bench.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const Workload WORKLOADS[] = {
+    {"mnist_cnn", classifier_ms, mnist_cnn, {4, {64, 1, 28, 28}}},
+    {"lenet", classifier_ms, lenet, {4, {64, 1, 28, 28}}},
+    {"resnet9", classifier_ms, resnet9, {4, {64, 3, 32, 32}}},
+    {"mobile", classifier_ms, mobile, {4, {32, 3, 64, 64}}},
+    {"resnet18", classifier_ms, resnet18, {4, {8, 3, 224, 224}}},
+    {"unet", classifier_ms, unet, {4, {4, 3, 96, 96}}},
+    {"vocoder", classifier_ms, vocoder, {3, {4, 80, 256}}},
+    {0},
+};
+
+double seconds_for(int count, void (*work)(void *context), void *context) {
+    double start = t4_seconds();
+    for (int i = 0; i < count; i++)
+        work(context);
+    t4_synchronize();
+    return t4_seconds() - start;
+}
+
+static const char *about(void) {
+    static char text[512] = "Prints the milliseconds that a training step takes.\nWorkloads:";
+    for (const Workload *workload = WORKLOADS; workload->name; workload++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), " %s", workload->name);
+    return text;
+}
+
+static const Workload *workload_named(const char *name) {
+    for (const Workload *workload = WORKLOADS; workload->name; workload++)
+        if (strcmp(workload->name, name) == 0)
+            return workload;
+    return t4_fail("there is no workload \"%s\"; --help lists them", name);
+}
+
+int main(int argc, char **argv) {
+    bool bf16 = false, eager = false;
+    T4Flag flags[] = {
+        T4_FLAG("bf16", &bf16, "mixed precision, on a GPU"),
+        T4_FLAG("eager", &eager, "launch every kernel from the host, without t4_replay()"),
+        {0},
+    };
+    T4CommandLine line = t4_parse_flags(argc, argv, flags, .about = about(), .operands = "WORKLOAD",
+                                        .usage = "bench step WORKLOAD [OPTION]...");
+    if (line.finished)
+        return line.exit_status;
+
+    const Workload *workload = NULL;
+    if (line.operand_count != 2 || strcmp(line.operands[0], "step") != 0)
+        t4_fail("the command is `bench step WORKLOAD`; see --help");
+    else if (bf16 && t4_current_device() == T4_CPU)
+        t4_fail("--bf16 needs --device cuda");
+    else if (!bf16 || t4_set_precision(T4_PRECISION_BF16))
+        workload = workload_named(line.operands[1]);
+    if (!workload)
+        return 2;
+
+    T4Scope scope = t4_scope_begin();
+    double ms = workload->measure(workload, (BenchSettings){.replay = !eager});
+    t4_scope_end(scope);
+    if (t4_error())
+        return 1;
+    printf("%s %.3f\n", workload->name, ms);
+    return 0;
+}
