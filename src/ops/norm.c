@@ -115,6 +115,9 @@ static bool gather_tensors(Tensor4D **tensors, const Form *form, const T4NormOpt
 
 static Tensor4D *normalise(const char *name, Form form, Tensor4D **tensors,
                            const T4NormOptions *options, const T4RunningStatistics *running) {
+    if (!(options->eps >= 0))
+        return t4_fail("eps %g for input %s must not be negative", options->eps,
+                       T4_DIMS(tensors[X]));
     form.norm.eps = options->eps;
     if (!t4_activation_map(options->act, options->alpha, &form.norm.activation) ||
         !gather_tensors(tensors, &form, options))

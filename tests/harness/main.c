@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 
 enum { TIMEOUT_SECONDS = 600 }; // only there to end a hang
+enum { SEEDS_A_ROUND = 1000 };
 
 static const char *const ISAS[] = {"baseline", "avx2", "avx512"};
 static const int THREAD_COUNTS[] = {1, 3, 16};
@@ -86,8 +87,10 @@ void under_each_isa_and_thread_count(Check *check, const void *context) {
 static void run_once(const Test *test, int seed) {
     current->seed = seed;
     current->description[0] = '\0';
-    t4_seed(seed);
-    srand48(seed);
+    const char *round = getenv("T4_TEST_ROUND");
+    long start = seed + SEEDS_A_ROUND * (round ? strtol(round, NULL, 10) : 0);
+    t4_seed(start);
+    srand48(start);
 
     size_t before = bytes_in_use();
     T4Scope scope = t4_scope_begin();
