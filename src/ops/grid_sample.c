@@ -5,6 +5,8 @@
 
 // Points are clamped to one pixel outside the picture, and read their next neighbour too.
 enum { BORDER_BEFORE = 1, BORDER_AFTER = 2 };
+// From this many on, vectors run across channels, and below it across points.
+enum { MANY_CHANNELS = 12 };
 
 // Positions along one axis of the bordered picture, as [N, 1, points].
 typedef struct {
@@ -29,13 +31,13 @@ static Tensor4D *sample(Tensor4D *x, Tensor4D *grid) {
     int64_t batch = x->shape.dims[0], channels = x->shape.dims[1];
     Positions row = positions_along(grid, 1, x->shape.dims[2]);
     Positions column = positions_along(grid, 0, x->shape.dims[3]);
-    Tensor4D *bordered =
-        t4_pad(t4_channels_last(x), .before = T4_SHAPE(BORDER_BEFORE, BORDER_BEFORE),
-               .after = T4_SHAPE(BORDER_AFTER, BORDER_AFTER));
+    x = channels < MANY_CHANNELS ? t4_contiguous(x) : t4_channels_last(x);
+    Tensor4D *bordered = t4_pad(x, .before = T4_SHAPE(BORDER_BEFORE, BORDER_BEFORE),
+                                .after = T4_SHAPE(BORDER_AFTER, BORDER_AFTER));
     int64_t width = t4_size(bordered, 3), area = t4_size(bordered, 2) * width;
     Tensor4D *flat = t4_reshape(bordered, T4_SHAPE(batch, channels, area));
 
-    T4Dtype exact = area > INT64_C(1) << 24 ? T4_F64 : x->dtype;
+    T4Dtype exact = area > INT64_C(1) << 24 ? T4_F64 : grid->dtype;
     Tensor4D *index = t4_add(t4_mul_scalar(t4_cast(row.pixel, exact), (double)width),
                              t4_cast(column.pixel, exact));
     index = t4_expand(t4_cast(index, T4_I64), T4_SHAPE(batch, channels, -1));

@@ -68,10 +68,10 @@ TEST(snake_keeps_its_divisor_from_zero, .seeds = 2) {
 }
 
 TEST(snake_takes_extreme_values_and_empty_batches) {
-    Tensor4D *x = t4_set_requires_grad(TENSOR(T4_SHAPE(1, 1, 2), 1e4, -1e4), true);
+    Tensor4D *x = t4_set_requires_grad(TENSOR(T4_SHAPE(1, 1, 2), 1e4, -1e7), true);
     Tensor4D *alpha = t4_ones(T4_SHAPE(1), .requires_grad = true);
     assert_close(t4_grad(t4_sum(t4_snake(x, alpha, NULL)), x, .differentiable = false),
-                 TENSOR(t4_shape(x), 1 + sin(2e4), 1 - sin(2e4)), 1e-5);
+                 TENSOR(t4_shape(x), 1 + sin(2e4), 1 - sin(2e7)), 1e-5);
     assert_values(t4_snake(TENSOR(t4_shape(x), NAN, 0), alpha, NULL), NAN, 0);
     Tensor4D *none = t4_snake(t4_zeros(T4_SHAPE(0, 1, 5)), alpha, NULL);
     assert_shape(none, 0, 1, 5);

@@ -16,12 +16,27 @@ typedef struct {
     real *sums;           // [parts, 2, width]: towards the gradients of alpha and beta
 } Job;
 
+typedef struct {
+    vec square, slope; // sin(angle)^2, and its derivative
+} Wave;
+
+// Both have the period pi, so one reduction serves them, and no sign needs mending.
+INLINE Wave wave_at(vec angle) {
+    if (__builtin_expect(any_lane(v_abs(angle) > LARGEST_REDUCED_ANGLE), 0)) {
+        vec sine = v_sin(angle);
+        return (Wave){sine * sine, 2 * sine * v_cos(angle)};
+    }
+    vec small = reduced_angle(angle, angle * (real)M_1_PI + ROUNDER - ROUNDER);
+    vec sine = small_sin(small), cosine = small_sin((real)M_PI_2 - v_abs(small));
+    return (Wave){sine * sine, 2 * sine * cosine};
+}
+
 INLINE void forward_column(const Job *job, int64_t column, int64_t begin, int64_t end) {
     vec alpha = load(job->alpha + column), gain = load(job->gain + column);
     for (int64_t i = begin + column; i < end; i += job->width) {
         Lanes lanes = first_lanes(end - i);
-        vec x = load_lanes(job->x + i, lanes), sine = v_sin(alpha * x);
-        store_lanes(job->out + i, x + sine * sine * gain, lanes);
+        vec x = load_lanes(job->x + i, lanes);
+        store_lanes(job->out + i, x + wave_at(alpha * x).square * gain, lanes);
     }
 }
 
@@ -32,10 +47,11 @@ INLINE void backward_column(const Job *job, int64_t column, int64_t begin, int64
     for (int64_t i = begin + column; i < end; i += job->width) {
         Lanes lanes = first_lanes(end - i);
         vec x = load_lanes(job->x + i, lanes), grad = load_lanes(job->grad + i, lanes);
-        vec angle = alpha * x, sine = v_sin(angle), swing = grad * v_sin(angle + angle);
+        Wave wave = wave_at(alpha * x);
+        vec swing = grad * wave.slope;
         store_lanes(job->out + i, grad + swing * steepness, lanes);
         alpha_sum += swing * x;
-        beta_sum += grad * sine * sine;
+        beta_sum += grad * wave.square;
     }
     store(sums + column, load(sums + column) + alpha_sum);
     store(sums + job->width + column, load(sums + job->width + column) + beta_sum);

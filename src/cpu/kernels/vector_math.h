@@ -138,14 +138,22 @@ INLINE vec v_erfc(vec x) {
 // Beyond this, multiples of the parts of pi below are no longer exact.
 #define LARGEST_REDUCED_ANGLE ((real)BY_PRECISION(4e4, 1e8))
 
-// sin(x - turns * pi), for `turns` that bring the angle within +-pi / 2.
-INLINE vec reduced_sin(vec x, vec turns) {
+// x - turns * pi
+INLINE vec reduced_angle(vec x, vec turns) {
 #if T4_BITS == 32
     static const double pi[] = {0x1.92p+1, 0x1.fbp-11, 0x1.51p-21, 0x1.0b4611a626331p-33};
 #else
     static const double pi[] = {0x1.921fb5p+1, 0x1.110b46p-25, 0x1.1a6263p-53,
                                 0x1.8a2e03707344ap-80};
 #endif
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        x -= turns * (real)pi[i];
+    return x;
+}
+
+// For angles within +-pi / 2.
+INLINE vec small_sin(vec x) {
     static const double series[] = {-1.0 / 6,
                                     1.0 / 120,
                                     -1.0 / 5040,
@@ -156,9 +164,6 @@ INLINE vec reduced_sin(vec x, vec turns) {
                                     1.0 / 355687428096000,
                                     -1.0 / 121645100408832000.0,
                                     1.0 / 51090942171709440000.0};
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        x -= turns * (real)pi[i];
     return x + x * (x * x) * polynomial(x * x, series, BY_PRECISION(6, 10));
 }
 
@@ -176,13 +181,14 @@ INLINE vec mend_huge_angles(vec result, vec x, double (*function)(double)) {
 
 INLINE vec v_sin(vec x) {
     vec turns = x * (real)M_1_PI + ROUNDER;
-    vec result = flip_sign(reduced_sin(x, turns - ROUNDER), (uvec)turns << (T4_BITS - 1));
+    vec result =
+        flip_sign(small_sin(reduced_angle(x, turns - ROUNDER)), (uvec)turns << (T4_BITS - 1));
     return mend_huge_angles(result, x, sin);
 }
 
 INLINE vec v_cos(vec x) {
     vec turns = x * (real)M_1_PI + (real)0.5 + ROUNDER;
-    vec result = reduced_sin(x, turns - ROUNDER - (real)0.5);
+    vec result = small_sin(reduced_angle(x, turns - ROUNDER - (real)0.5));
     return mend_huge_angles(flip_sign(result, (uvec)turns << (T4_BITS - 1)), x, cos);
 }
 
