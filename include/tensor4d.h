@@ -2,6 +2,7 @@
 #ifndef TENSOR4D_H
 #define TENSOR4D_H
 
+#include "tensor4d/augment.h"
 #include "tensor4d/autograd.h"
 #include "tensor4d/conv.h"
 #include "tensor4d/dataset.h"
@@ -29,6 +30,7 @@
 #include "tensor4d/safetensors.h"
 #include "tensor4d/shape.h"
 #include "tensor4d/spatial.h"
+#include "tensor4d/stylegan.h"
 #include "tensor4d/stylegan_ops.h"
 #include "tensor4d/tensor.h"
 #include "tensor4d/weights.h"

@@ -36,7 +36,8 @@ bool t4_ada_adapt_with(T4Module *ada, T4AdaOptions options) {
     T4Scope scope = t4_no_grad_begin();
     Tensor4D *overfits = t4_gt(sum, t4_mul_scalar(count, options.target));
     Tensor4D *change = t4_mul(t4_affine(overfits, 2, -1), t4_div_scalar(count, options.images));
-    bool done = t4_assign(p, t4_clamp(t4_add(p, change), 0, 1)) && t4_fill(sum, 0) && t4_fill(count, 0);
+    bool done =
+        t4_assign(p, t4_clamp(t4_add(p, change), 0, 1)) && t4_fill(sum, 0) && t4_fill(count, 0);
     t4_scope_end(scope);
     return done;
 }

@@ -138,13 +138,14 @@ Tensor4D *t4_random_colours(T4Shape images, Tensor4D *p, unsigned transforms) {
         return t4_op_end(&op, NULL);
     int64_t channels = images.dims[1];
     if (channels != 1 && channels != 3)
-        return t4_op_fail(&op, "images %s have neither 1 nor 3 channels", t4_shape_text(images).text);
+        return t4_op_fail(&op, "images %s have neither 1 nor 3 channels",
+                          t4_shape_text(images).text);
     const Dice *dice = &(Dice){images.dims[0], p, transforms};
     Tensor4D *brightness = sometimes(dice, T4_AUGMENT_BRIGHTNESS, normal(dice, 0.2));
     Tensor4D *contrast = random_factor(dice, T4_AUGMENT_CONTRAST, 0.5);
     Tensor4D *gray_gain = t4_mul(contrast, random_sign(dice, T4_AUGMENT_INVERT));
-    Tensor4D *mix = channels == 1 ? gray_gain
-                                  : t4_add(chroma_map(dice, contrast), t4_div_scalar(gray_gain, 3));
+    Tensor4D *mix =
+        channels == 1 ? gray_gain : t4_add(chroma_map(dice, contrast), t4_div_scalar(gray_gain, 3));
     Tensor4D *offset = t4_expand(t4_mul(brightness, gray_gain), T4_SHAPE(-1, channels, 1));
     return t4_op_end(&op, t4_contiguous(t4_concat(2, mix, offset)));
 }
@@ -153,7 +154,8 @@ Tensor4D *t4_random_colours(T4Shape images, Tensor4D *p, unsigned transforms) {
 
 static Tensor4D *recolour(Tensor4D *images, Tensor4D *maps) {
     T4Shape shape = t4_shape(images);
-    Tensor4D *pixels = t4_reshape(images, T4_SHAPE(shape.dims[0], shape.dims[1], t4_count_from(shape, 2)));
+    Tensor4D *pixels =
+        t4_reshape(images, T4_SHAPE(shape.dims[0], shape.dims[1], t4_count_from(shape, 2)));
     Tensor4D *mixed = t4_matmul(t4_slice(maps, 2, .stop = -1), pixels);
     return t4_reshape(t4_add(mixed, t4_slice(maps, 2, .start = -1)), shape);
 }

@@ -24,15 +24,29 @@ bool t4_stylegan_arch_named(const char *name, T4StyleganArch *arch) {
 }
 
 T4StyleganConfig t4_stylegan_small(T4StyleganArch arch, int size) {
-    return (T4StyleganConfig){arch, size, .channels = 3, .latent = 128, .mapping_layers = 2,
-                              .channel_base = (int)t4_min(32 * t4_max(size, 0), INT32_MAX), .channel_max = 64,
-                              .layers = 6, .margin = 4, .clamp = true};
+    return (T4StyleganConfig){arch,
+                              size,
+                              .channels = 3,
+                              .latent = 128,
+                              .mapping_layers = 2,
+                              .channel_base = (int)t4_min(32 * t4_max(size, 0), INT32_MAX),
+                              .channel_max = 64,
+                              .layers = 6,
+                              .margin = 4,
+                              .clamp = true};
 }
 
 T4StyleganConfig t4_stylegan_full(T4StyleganArch arch, int size) {
-    return (T4StyleganConfig){arch, size, .channels = 3, .latent = 512,
-                              .mapping_layers = arch == T4_STYLEGAN2 ? 8 : 2, .channel_base = 32768,
-                              .channel_max = 512, .layers = 14, .margin = 10, .clamp = true};
+    return (T4StyleganConfig){arch,
+                              size,
+                              .channels = 3,
+                              .latent = 512,
+                              .mapping_layers = arch == T4_STYLEGAN2 ? 8 : 2,
+                              .channel_base = 32768,
+                              .channel_max = 512,
+                              .layers = 14,
+                              .margin = 10,
+                              .clamp = true};
 }
 
 static bool within(const char *what, int value, int least, int most) {

@@ -45,18 +45,21 @@ static Tensor4D *block_forward(T4Module *self, Tensor4D *x) {
     Tensor4D *small = t4_upfirdn2d(x, blur, .down = 2, .padding = 1,
                                    .gain = M_SQRT1_2 / root_of_fan_in(block->skip));
     x = t4_upfirdn2d(activated(block->refine, x, 1, 1, 1), blur, .padding = 2);
-    return t4_conv2d(small, block->skip.weight, .addend = activated(block->shrink, x, 0, 2, M_SQRT1_2));
+    return t4_conv2d(small, block->skip.weight,
+                     .addend = activated(block->shrink, x, 0, 2, M_SQRT1_2));
 }
 
 static T4Module *new_block(const T4StyleganConfig *config, int resolution) {
-    T4Module *module = t4_module("discriminator_block", .forward = block_forward, .data_size = sizeof(Block));
+    T4Module *module =
+        t4_module("discriminator_block", .forward = block_forward, .data_size = sizeof(Block));
     if (!module)
         return NULL;
     T4Scope scope = t4_scope_begin();
     Block *block = t4_module_data(module);
     int in = t4_pyramid_width(config, resolution), out = t4_pyramid_width(config, resolution / 2);
     if (resolution == config->size)
-        block->from_rgb = add_conv(module, "fromrgb", t4_normal_kernel(in, config->channels, 1, false), true);
+        block->from_rgb =
+            add_conv(module, "fromrgb", t4_normal_kernel(in, config->channels, 1, false), true);
     block->refine = add_conv(module, "conv0", t4_normal_kernel(in, in, 3, false), true);
     block->shrink = add_conv(module, "conv1", t4_normal_kernel(out, in, 3, false), true);
     block->skip = add_conv(module, "skip", t4_normal_kernel(out, in, 1, false), false);
@@ -78,13 +81,15 @@ static Tensor4D *head_forward(T4Module *self, Tensor4D *x) {
 }
 
 static T4Module *new_head(int width, int outputs) {
-    T4Module *module = t4_module("discriminator_head", .forward = head_forward, .data_size = sizeof(Head));
+    T4Module *module =
+        t4_module("discriminator_head", .forward = head_forward, .data_size = sizeof(Head));
     if (!module)
         return NULL;
     T4Scope scope = t4_scope_begin();
     Head *head = t4_module_data(module);
     head->conv = add_conv(module, "conv", t4_normal_kernel(width, width + 1, 3, false), true);
-    head->hidden = t4_add_child(module, "fc", t4_equalized_linear_layer(16 * width, width, .activate = true));
+    head->hidden =
+        t4_add_child(module, "fc", t4_equalized_linear_layer(16 * width, width, .activate = true));
     head->out = t4_add_child(module, "out", t4_equalized_linear_layer(width, outputs));
     t4_scope_end(scope);
     return t4_finish_module(module);
@@ -116,12 +121,14 @@ static Tensor4D *discriminator_call(T4Module *self, int count, Tensor4D *const *
 T4Module *t4_stylegan_discriminator(T4StyleganConfig config) {
     if (!t4_check_stylegan(config))
         return NULL;
-    T4Module *module = t4_module("stylegan_discriminator", .call = discriminator_call, T4_DATA(config));
+    T4Module *module =
+        t4_module("stylegan_discriminator", .call = discriminator_call, T4_DATA(config));
     for (int resolution = config.size; resolution > 4; resolution /= 2)
         t4_add_child(module, t4_part_name("b%d", resolution).text, new_block(&config, resolution));
     int width = t4_pyramid_width(&config, 4);
     t4_add_child(module, "b4", new_head(width, config.classes > 0 ? width : 1));
     if (config.classes > 0)
-        t4_add_child(module, "mapping", t4_mapping_network(0, config.classes, width, LABEL_MAPPING_LAYERS));
+        t4_add_child(module, "mapping",
+                     t4_mapping_network(0, config.classes, width, LABEL_MAPPING_LAYERS));
     return t4_finish_module(module);
 }

@@ -13,7 +13,8 @@ static Tensor4D *column(Tensor4D *x, int index) {
 }
 
 static Tensor4D *length_of_first_two(Tensor4D *x) {
-    return t4_sqrt(t4_sum(t4_square(t4_slice(x, -1, .stop = 2)), .axes = T4_AXES(-1), .keepdim = true));
+    return t4_sqrt(
+        t4_sum(t4_square(t4_slice(x, -1, .stop = 2)), .axes = T4_AXES(-1), .keepdim = true));
 }
 
 // [N, 2, 3]: a rotation after a shift, from a pose [N, 4] that holds an unscaled cosine and sine,
@@ -36,7 +37,8 @@ static Tensor4D *amplitudes(Tensor4D *waves, T4Band band) {
 // [N, H, W, C], so that the result is channels-last.
 static Tensor4D *angles(const Features *features, Tensor4D *waves) {
     T4Band band = features->band;
-    Tensor4D *steps = t4_to_device(t4_arange(0, band.size, 1, .dtype = t4_dtype(waves)), t4_device(waves));
+    Tensor4D *steps =
+        t4_to_device(t4_arange(0, band.size, 1, .dtype = t4_dtype(waves)), t4_device(waves));
     Tensor4D *at = t4_affine(steps, 1.0 / band.rate, (0.5 - band.size / 2.0) / band.rate);
     waves = t4_contiguous(t4_permute(t4_mul_scalar(waves, 2 * M_PI), T4_AXES(2, 0, 1)));
     waves = t4_reshape(waves, T4_SHAPE(3, t4_size(waves, 1), 1, 1, band.channels));
@@ -84,7 +86,8 @@ T4Module *t4_fourier_features(int latent, T4Band band) {
     Features *features = t4_module_data(module);
     Tensor4D *weight = t4_randn(T4_SHAPE(band.channels, band.channels));
     features->weight = t4_add_parameter(module, "weight", t4_weight_layout(weight));
-    features->transform = t4_add_buffer(module, "transform", t4_from_array(IDENTITY, T4_SHAPE(3, 3)));
+    features->transform =
+        t4_add_buffer(module, "transform", t4_from_array(IDENTITY, T4_SHAPE(3, 3)));
     features->freqs = t4_add_buffer(module, "freqs", random_frequencies(band));
     features->phases =
         t4_add_buffer(module, "phases", t4_sub_scalar(t4_rand(T4_SHAPE(band.channels)), 0.5));

@@ -16,8 +16,9 @@ T4Module *t4_stylegan_generator(T4StyleganConfig config) {
     if (!t4_check_stylegan(config))
         return NULL;
     T4Module *module = t4_module("stylegan_generator", .call = generator_call);
-    t4_add_child(module, "mapping",
-                 t4_mapping_network(config.latent, config.classes, config.latent, config.mapping_layers));
+    t4_add_child(
+        module, "mapping",
+        t4_mapping_network(config.latent, config.classes, config.latent, config.mapping_layers));
     t4_add_child(module, "synthesis", t4_stylegan_synthesis(config));
     return t4_finish_module(module);
 }

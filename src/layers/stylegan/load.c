@@ -32,7 +32,8 @@ static void read_mapping(T4StyleganConfig *config, const T4TensorFile *file) {
 static void read_stylegan2(T4StyleganConfig *config, const T4TensorFile *file) {
     config->arch = T4_STYLEGAN2;
     for (int resolution = 4; resolution <= 1024; resolution *= 2) {
-        const T4TensorInfo *to_rgb = find(file, t4_part_name("synthesis.b%d.torgb.weight", resolution).text);
+        const T4TensorInfo *to_rgb =
+            find(file, t4_part_name("synthesis.b%d.torgb.weight", resolution).text);
         if (!to_rgb)
             break;
         config->size = resolution;
@@ -48,7 +49,8 @@ static const T4TensorInfo *layer_weight(const T4TensorFile *file, int index) {
 
 // From a name such as "synthesis.L2_36_512.weight".
 static int side_of(const T4TensorInfo *weight) {
-    return weight ? (int)t4_min(t4_max(strtol(strchr(weight->name, '_') + 1, NULL, 10), 0), 1 << 20) : 0;
+    return weight ? (int)t4_min(t4_max(strtol(strchr(weight->name, '_') + 1, NULL, 10), 0), 1 << 20)
+                  : 0;
 }
 
 static void read_stylegan3(T4StyleganConfig *config, const T4TensorFile *file) {
@@ -85,7 +87,8 @@ static bool read_config(T4StyleganConfig *config, const char *path, bool clamp) 
         read_stylegan3(config, file);
     else
         t4_fail("%s holds no StyleGAN generator: it has neither synthesis.b4.const nor "
-                "synthesis.input.freqs", path);
+                "synthesis.input.freqs",
+                path);
     t4_tensor_file_close(file);
     return failures == t4_failure_count();
 }

@@ -65,7 +65,10 @@ static Tensor4D *mapping_call(T4Module *self, int count, Tensor4D *const *inputs
     bool takes_z = mapping->latent > 0, takes_labels = mapping->classes > 0;
     if (count != takes_z + takes_labels)
         return t4_fail("mapping: %d inputs are given, and with %d classes it takes %s", count,
-                       mapping->classes, !takes_labels ? "z alone" : takes_z ? "z and labels" : "labels alone");
+                       mapping->classes,
+                       !takes_labels ? "z alone"
+                       : takes_z     ? "z and labels"
+                                     : "labels alone");
     Tensor4D *x = takes_z ? unit_rms(inputs[0]) : NULL;
     if (takes_labels) {
         Tensor4D *classes = embedded(t4_child(self, 0), mapping->classes, inputs[count - 1]);

@@ -5,13 +5,15 @@
 Tensor4D *t4_r1_penalty(Tensor4D *scores, Tensor4D *images) {
     T4Scope scope = t4_scope_begin();
     Tensor4D *slopes = t4_grad(t4_sum(scores), images);
-    return t4_scope_return(scope, t4_div_scalar(t4_sum(t4_square(slopes)), (double)t4_size(images, 0)));
+    return t4_scope_return(scope,
+                           t4_div_scalar(t4_sum(t4_square(slopes)), (double)t4_size(images, 0)));
 }
 
 Tensor4D *t4_path_lengths(Tensor4D *images, Tensor4D *ws, Tensor4D *direction) {
     if (t4_rank(images) != 4 || t4_rank(ws) != 3)
-        return t4_fail("path_lengths: images %s and w %s are not [N, C, H, W] and [N, styles, latent]",
-                       t4_shape_text(t4_shape(images)).text, t4_shape_text(t4_shape(ws)).text);
+        return t4_fail(
+            "path_lengths: images %s and w %s are not [N, C, H, W] and [N, styles, latent]",
+            t4_shape_text(t4_shape(images)).text, t4_shape_text(t4_shape(ws)).text);
     T4Scope scope = t4_scope_begin();
     Tensor4D *seed = t4_div_scalar(direction, sqrt((double)t4_count_from(images->shape, 2)));
     Tensor4D *slopes = seed ? t4_grad(images, ws, .seed = seed) : NULL;

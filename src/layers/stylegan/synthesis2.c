@@ -31,7 +31,8 @@ static Tensor4D *layer_call(T4Module *self, int count, Tensor4D *const *inputs) 
     if (!layer->upsamples)
         return t4_modulated_conv2d(x, weight, styles, .padding = 1, .addend = noise, .bias = bias,
                                    T4_STYLEGAN_ACT, .gain = M_SQRT2, .clamp = layer->clamp);
-    Tensor4D *grown = t4_conv_transpose(x, t4_transpose(weight, 0, 1), .stride = 2, .in_scale = styles);
+    Tensor4D *grown =
+        t4_conv_transpose(x, t4_transpose(weight, 0, 1), .stride = 2, .in_scale = styles);
     Tensor4D *smooth = t4_upfirdn2d(grown, t4_blur_filter(x), .padding = 1, .gain = 4);
     t4_free(grown);
     return t4_bias_act(smooth, .out_scale = t4_demodulation(weight, styles, 1e-8), .addend = noise,
@@ -97,9 +98,10 @@ static Tensor4D *synthesis_call(T4Module *self, int count, Tensor4D *const *inpu
 
         Tensor4D *styles = t4_forward(block->to_rgb.affine, t4_style_at(ws, 2 * level + 1));
         Tensor4D *detail = t4_to_rgb(&block->to_rgb, x, styles, 1, t4_generator_clamp(config));
-        image = level == 0 ? detail
-                           : t4_add(detail, t4_upfirdn2d(image, t4_blur_filter(ws), .up = 2,
-                                                         .padding = 1, .pad_before = {1, 1}, .gain = 4));
+        image = level == 0
+                    ? detail
+                    : t4_add(detail, t4_upfirdn2d(image, t4_blur_filter(ws), .up = 2, .padding = 1,
+                                                  .pad_before = {1, 1}, .gain = 4));
     }
     return image;
 }

@@ -30,7 +30,8 @@ static Tensor4D *layer_call(T4Module *self, int count, Tensor4D *const *inputs) 
     x = t4_conv2d(x, weight, .padding = (int)t4_size(weight, 2) - 1, .in_scale = scaled_styles,
                   .out_scale = t4_demodulation(weight, styles, 1e-8), .bias = layer->styled.bias);
     return t4_filtered_lrelu(x, layer->up_filter, layer->down_filter, .up = layer->up,
-                             .down = layer->down, .pad_before = {layer->pad_before, layer->pad_before},
+                             .down = layer->down,
+                             .pad_before = {layer->pad_before, layer->pad_before},
                              .pad_after = {layer->pad_after, layer->pad_after},
                              .slope = T4_STYLEGAN_SLOPE, .clamp = layer->clamp);
 }
@@ -41,7 +42,8 @@ static Tensor4D *low_pass(T4Band band, int factor, bool radial) {
                             .radial = radial);
 }
 
-// The activation runs at twice the higher rate. The padding centres the result and gives it its size.
+// The activation runs at twice the higher rate. The padding centres the result and gives it its
+// size.
 static void add_filters(T4Module *module, T4Band in, T4Band out, int kernel, bool radial) {
     Layer *layer = t4_module_data(module);
     int rate = 2 * (int)t4_max(in.rate, out.rate);
@@ -89,7 +91,8 @@ static Tensor4D *synthesis_call(T4Module *self, int count, Tensor4D *const *inpu
 
 T4Module *t4_stylegan3_synthesis(const T4StyleganConfig *config) {
     T4Module *module = t4_module("stylegan3_synthesis", .call = synthesis_call, T4_DATA(*config));
-    t4_add_child(module, "input", t4_fourier_features(config->latent, t4_stylegan3_band(config, 0)));
+    t4_add_child(module, "input",
+                 t4_fourier_features(config->latent, t4_stylegan3_band(config, 0)));
     for (int i = 0; i <= config->layers; i++) {
         T4Band band = t4_stylegan3_band(config, i);
         t4_add_child(module, t4_part_name("L%d_%d_%d", i, band.size, band.channels).text,
