@@ -110,8 +110,8 @@ INLINE void correlate_pixels(const Correlation *c, Box *box, const Row *row, int
     const real *weight = c->weight + (any ? weight_offset(c, tap[0], tap[1], tap[2]) : 0);
     real *out = c->out + out_offset(c, row->sample, row->z, row->y, x);
     const Box taps = *box;
-    for (int64_t i = 0, channels = c->in_channels; i < channels; i += LANES)
-        correlate_vector(&taps, out + i, in + i, weight + i, first_lanes(channels - i), pixels);
+    FOR_EACH_VECTOR(i, lanes, c->in_channels,
+                    correlate_vector(&taps, out + i, in + i, weight + i, lanes, pixels));
 }
 
 static void correlate_row(const Correlation *c, Box *box, const Row *row, Span interior) {
@@ -167,25 +167,26 @@ typedef struct {
     int64_t size;
 } WeightJob;
 
+INLINE void add_products(real *sums, const real *in, int64_t in_step, const real *grad,
+                         int64_t grad_step, int64_t pixels, Lanes lanes) {
+    enum { CHAINS = 4 };
+    vec chains[CHAINS] = {0};
+    for (; pixels >= CHAINS; pixels -= CHAINS, in += CHAINS * in_step, grad += CHAINS * grad_step) {
+        UNROLL
+        for (int k = 0; k < CHAINS; k++)
+            chains[k] +=
+                load_lanes(in + k * in_step, lanes) * load_lanes(grad + k * grad_step, lanes);
+    }
+    for (; pixels > 0; pixels--, in += in_step, grad += grad_step)
+        chains[0] += load_lanes(in, lanes) * load_lanes(grad, lanes);
+    vec sum = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    store_lanes(sums, load_lanes(sums, lanes) + sum, lanes);
+}
+
 static void add_row_products(real *sums, const real *in, int64_t in_step, const real *grad,
                              int64_t pixels, int64_t channels) {
-    enum { CHAINS = 4 };
-    for (int64_t i = 0; i < channels; i += LANES) {
-        Lanes lanes = first_lanes(channels - i);
-        vec chains[CHAINS] = {0};
-        const real *a = in + i, *b = grad + i;
-        int64_t left = pixels;
-        for (; left >= CHAINS; left -= CHAINS, a += CHAINS * in_step, b += CHAINS * channels) {
-            UNROLL
-            for (int k = 0; k < CHAINS; k++)
-                chains[k] +=
-                    load_lanes(a + k * in_step, lanes) * load_lanes(b + k * channels, lanes);
-        }
-        for (; left > 0; left--, a += in_step, b += channels)
-            chains[0] += load_lanes(a, lanes) * load_lanes(b, lanes);
-        vec sum = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-        store_lanes(sums + i, load_lanes(sums + i, lanes) + sum, lanes);
-    }
+    FOR_EACH_VECTOR(i, lanes, channels,
+                    add_products(sums + i, in + i, in_step, grad + i, channels, pixels, lanes));
 }
 
 static void add_row(const Correlation *c, real *sums, const Row *row) {

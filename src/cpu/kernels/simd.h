@@ -92,30 +92,24 @@ INLINE ivec lane_numbers(void) {
 //         store_lanes(out + i, 2 * load_lanes(in + i, lanes), lanes);
 //     }
 //
-// The other lanes load as 0, and their memory is not touched.
+// The other lanes load as 0, and their memory is not touched. Whole vectors take a branch to the
+// plain instructions, since masked ones ran at half the speed on data that was not in cache.
 
-#ifdef __AVX512F__
-typedef BY_PRECISION(__mmask16, __mmask8) Lanes;
-
-INLINE Lanes first_lanes(int64_t count) {
-    return (Lanes)((1U << (count < LANES ? count : LANES)) - 1);
-}
-
-INLINE vec load_lanes(const real *from, Lanes lanes) {
-    return X86(maskz_loadu)(lanes, from);
-}
-
-INLINE void store_lanes(real *to, vec value, Lanes lanes) {
-    X86(mask_storeu)(to, lanes, value);
-}
-#else
 typedef int64_t Lanes;
 
 INLINE Lanes first_lanes(int64_t count) {
     return count;
 }
 
-#ifdef __AVX2__
+#ifdef __AVX512F__
+INLINE vec load_tail(const real *from, Lanes lanes) {
+    return X86(maskz_loadu)((1U << lanes) - 1, from);
+}
+
+INLINE void store_tail(real *to, vec value, Lanes lanes) {
+    X86(mask_storeu)(to, (1U << lanes) - 1, value);
+}
+#elif defined(__AVX2__)
 INLINE vec load_tail(const real *from, Lanes lanes) {
     return X86(maskload)(from, (__m256i)(lane_numbers() < (lane_int)lanes));
 }
@@ -147,7 +141,21 @@ INLINE void store_lanes(real *to, vec value, Lanes lanes) {
     else
         store_tail(to, value, lanes);
 }
-#endif
+
+// The same loop with the branch taken out, for a body that loads or stores many times.
+#define FOR_EACH_VECTOR(i, lanes, count, ...)             \
+    do {                                                  \
+        const int64_t end_ = (count);                     \
+        int64_t i = 0;                                    \
+        for (; i + LANES <= end_; i += LANES) {           \
+            const Lanes lanes = LANES;                    \
+            __VA_ARGS__;                                  \
+        }                                                 \
+        if (i < end_) {                                   \
+            const Lanes lanes = (end_ - i) & (LANES - 1); \
+            __VA_ARGS__;                                  \
+        }                                                 \
+    } while (0)
 
 // `value` in the first `count` lanes, and `filler` in the others.
 INLINE vec keep_first(int64_t count, vec value, vec filler) {

@@ -98,19 +98,22 @@ INLINE void transform_vector(Kind kind, int dimensions, int count, const Place *
     }
 }
 
+INLINE Place place_of(const TileTransform *tile, int64_t channel, Lanes lanes, bool scaled) {
+    return (Place){tile->values,
+                   tile->planes + channel,
+                   tile->plane_stride,
+                   channel,
+                   lanes,
+                   scaled,
+                   scaled ? load_lanes(tile->scale + channel, lanes) : splat(1)};
+}
+
 INLINE void transform_tile(Kind kind, int dimensions, int count, bool scaled,
                            const TileTransform *tile) {
-    for (int64_t channel = 0; channel < tile->channels; channel += LANES) {
-        Place at = {tile->values,
-                    tile->planes + channel,
-                    tile->plane_stride,
-                    channel,
-                    first_lanes(tile->channels - channel),
-                    .scaled = scaled};
-        if (scaled)
-            at.scale = load_lanes(tile->scale + channel, at.lanes);
+    FOR_EACH_VECTOR(channel, lanes, tile->channels, {
+        Place at = place_of(tile, channel, lanes, scaled);
         transform_vector(kind, dimensions, count, &at);
-    }
+    });
 }
 
 #define DEFINE_SPREAD(dimensions)                                \
@@ -123,10 +126,10 @@ INLINE void transform_tile(Kind kind, int dimensions, int count, bool scaled,
 DEFINE_SPREAD(1)
 DEFINE_SPREAD(2)
 
-#define EACH_SIZE(X, kind)                                                              \
-    X(kind, 1, 2)                                                                       \
-    X(kind, 1, 3) X(kind, 1, 4) X(kind, 1, 5) X(kind, 2, 2) X(kind, 2, 3) X(kind, 2, 4) \
-        X(kind, 2, 5)
+#define EACH_SIZE(X, kind) \
+    X(kind, 1, 2)          \
+    X(kind, 1, 3)          \
+    X(kind, 1, 4) X(kind, 1, 5) X(kind, 2, 2) X(kind, 2, 3) X(kind, 2, 4) X(kind, 2, 5)
 #define DEFINE(kind, dimensions, count)                                    \
     static void kind##_##dimensions##_##count(const TileTransform *tile) { \
         transform_tile(kind, dimensions, count, false, tile);              \
