@@ -15,7 +15,7 @@ struct Workload {
     // Milliseconds a step. It runs in a scope, and its result is ignored after an error.
     double (*measure)(const Workload *workload, BenchSettings settings);
     T4Module *(*build)(void); // a classifier's network
-    T4Shape input;            // and its batch
+    T4Shape input;            // the batch
 };
 
 // How long `count` calls of `work` take, until the device has finished them.
@@ -23,6 +23,9 @@ double seconds_for(int count, void (*work)(void *context), void *context);
 
 // classifier.c
 double classifier_ms(const Workload *workload, BenchSettings settings);
+
+// stylegan.c
+double stylegan_ms(const Workload *workload, BenchSettings settings);
 
 // networks.c
 T4Module *mnist_cnn(void);

@@ -12,6 +12,9 @@ static const Workload WORKLOADS[] = {
     {"resnet18", classifier_ms, resnet18, {4, {8, 3, 224, 224}}},
     {"unet", classifier_ms, unet, {4, {4, 3, 96, 96}}},
     {"vocoder", classifier_ms, vocoder, {3, {4, 80, 256}}},
+    {"stylegan2", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
+    {"stylegan3-t", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
+    {"stylegan3-r", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
     {0},
 };
 
