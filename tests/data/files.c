@@ -83,6 +83,18 @@ const char *write_picture(const char *name, int width, int height, uint32_t colo
     return scratch_path(name);
 }
 
+void log_to_file(void) {
+    if (fileno(stderr) != STDERR_FILENO)
+        fclose(stderr);
+    stderr = fopen(scratch_path("log"), "we");
+    ck_assert_ptr_nonnull(stderr);
+    setbuf(stderr, NULL);
+}
+
+const char *read_log(void) {
+    return read_text(scratch_path("log"));
+}
+
 void cap_memory(size_t bytes) {
 #ifdef T4_UNCACHED
     (void)bytes;

@@ -29,6 +29,10 @@ const char *idx_folder(const char *name, int train, int test, int side);
 // A PNG of one colour, given as 0xRRGGBB.
 const char *write_picture(const char *name, int width, int height, uint32_t colour);
 
+// Sends what the library prints to a new file "log". Sanitizers still report as usual.
+void log_to_file(void);
+const char *read_log(void);
+
 // Lets the process map only so much more memory. Sanitizers need more than any cap, so not there.
 void cap_memory(size_t bytes);
 

@@ -1,5 +1,6 @@
 #include "data/files.h"
 
+#include <string.h>
 #include <unistd.h>
 
 static void write_pictures(int count, const char *const *names) {
@@ -57,6 +58,7 @@ TEST(ordinary_pictures_load_as_expected_and_other_files_are_ignored) {
 }
 
 TEST(unreadable_pictures_are_all_named_at_once_or_skipped) {
+    log_to_file();
     assert_fails(t4_open_dataset(ORDINARY, .size = 8), "4 unreadable pictures",
                  "broken/cut-short.jpg: it is cut short", "broken/cut-short.png: it is cut short",
                  "broken/empty.png: it is empty", "broken/error-page.jpg: it is not a JPEG");
@@ -67,15 +69,18 @@ TEST(unreadable_pictures_are_all_named_at_once_or_skipped) {
     ck_assert_int_eq(symlink("gone.png", scratch_path("a/0.png")), 0);
     assert_fails(t4_open_dataset(scratch_path("")), "2.HEIC", "0.png: No such file");
     ck_assert_str_eq(OUTLINE("", .hold_out = 0, .skip_unreadable = true), "a b: 011");
+    ck_assert(strstr(read_log(), "skipping 2 unreadable pictures"));
 }
 
 TEST(classes_are_sorted_and_a_test_folder_keeps_their_numbers) {
+    log_to_file();
     PICTURES("s/train/owl/1.png", "s/train/cat/1.png", "s/train/cat/more/2.png",
              "s/train/cat-2/no-extension", "s/val/owl/1.png", "s/val/cat/1.png");
     ck_assert_str_eq(OUTLINE("s"), "cat cat-2 owl: 0012 / 02");
     ck_assert_str_eq(OUTLINE("s//", .train_only = true, .limit = 3), "cat cat-2 owl: 001");
     PICTURES("s/Test/unlabelled.png");
     ck_assert_str_eq(OUTLINE("s"), "cat cat-2 owl: 0012 / 02");
+    ck_assert(strstr(read_log(), "unlabelled.png: it is outside the training and test folders"));
     PICTURES("s/val/dog/1.png");
     assert_fails(t4_open_dataset(scratch_path("s")), "val/dog/ is a test class with no training");
 }

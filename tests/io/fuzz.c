@@ -1,4 +1,4 @@
-#include "harness/harness.h"
+#include "data/files.h"
 #include "io/fuzz_targets.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ static size_t mutate(uint8_t *input, size_t size) {
 TEST(the_readers_survive_damaged_files, .seeds = FUZZ_TARGET_COUNT) {
     const FuzzTarget *target = &FUZZ_TARGETS[test_seed()];
     const char *folder = scratch_path("");
-    stderr = fopen(scratch_path("log"), "we"); // sanitizers still report on the real one
+    log_to_file();
     char *example = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&example, &size);

@@ -17,10 +17,9 @@ static void show_progress(void) {
 }
 
 TEST(a_log_gets_plain_lines) {
-    ck_assert(freopen(scratch_path("log"), "w", stderr));
+    log_to_file();
     show_progress();
-    fflush(stderr);
-    const char *log = read_text(scratch_path("log"));
+    const char *log = read_log();
     ck_assert_msg(strncmp(log, " 40%  ", 6) == 0 && strstr(log, " steps/s  5:") &&
                       strstr(log, " left  loss 3\ndone\n") && !strpbrk(log, "\r\033"),
                   "%s", log);

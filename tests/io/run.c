@@ -4,14 +4,10 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define CHECKPOINT "run/checkpoint.safetensors"
-
-static void log_to_file(void) {
-    ck_assert(freopen(scratch_path("log"), "w", stderr));
-    setbuf(stderr, NULL);
-}
 
 static bool start(SmallRun *small, const char *folder, T4RunOptions options) {
     log_to_file();
@@ -44,8 +40,7 @@ TEST(a_run_resumed_at_any_step_ends_with_the_same_bits) {
     for (int steps = 0; steps <= 8; steps++) {
         ck_assert(train("deep/pieces", steps));
         if (steps > 0)
-            ck_assert_str_eq(read_text(scratch_path("log")),
-                             test_format("resuming at step %d\n", steps - 1));
+            ck_assert_str_eq(read_log(), test_format("resuming at step %d\n", steps - 1));
     }
     assert_same_runs("whole", "deep/pieces");
 }
@@ -67,6 +62,36 @@ TEST(what_came_after_the_checkpoint_is_done_again) {
     assert_same_runs("whole", "run");
 }
 
+// Only the children compute, as OpenMP does not survive a fork. A step saves every time, so most
+// kills land inside a save.
+static bool finishes_within(const char *folder, int microseconds) {
+    const char *path = scratch_path(folder);
+    pid_t child = fork();
+    if (child == 0) {
+        SmallRun small;
+        small_run_open(&small, t4_run(path, .resume = true, .save_seconds = 0), 3, 10);
+        t4_run_start(small.run);
+        small_run_train(&small, 30);
+        _exit(t4_error() != NULL);
+    }
+    if (microseconds > 0) {
+        usleep(microseconds);
+        kill(child, SIGKILL);
+    }
+    int status = 0;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert(status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
+    return status == 0;
+}
+
+TEST(a_run_killed_at_random_moments_ends_with_the_same_bits, .cpu_only = true) {
+    log_to_file();
+    ck_assert(finishes_within("whole", 0));
+    for (int kills = 0; !finishes_within("run", kills < 30 ? random_int(1, 8000) : 0);)
+        kills++;
+    assert_same_runs("whole", "run");
+}
+
 TEST(a_signal_saves_and_stops) {
     ck_assert(train("whole", 8));
     for (int steps = 2; steps <= 5; steps += 3) {
@@ -80,7 +105,7 @@ TEST(a_signal_saves_and_stops) {
         small_run_close(&small);
     }
     ck_assert(train("run", 8));
-    ck_assert_str_eq(read_text(scratch_path("log")), "resuming at step 5\n");
+    ck_assert_str_eq(read_log(), "resuming at step 5\n");
     assert_same_runs("whole", "run");
 }
 
@@ -170,7 +195,7 @@ TEST(twenty_skipped_steps_stop_the_run_and_the_good_checkpoint_stays) {
     assert_fails(t4_run_save(small.run), "20", "finite");
     t4_fill(t4_tensor_at(small.net, "0.bias"), INFINITY);
     assert_fails(t4_run_save(small.run), "net.0.bias is not finite");
-    ck_assert_ptr_nonnull(strstr(read_text(scratch_path("log")), "steps skipped so far"));
+    ck_assert_ptr_nonnull(strstr(read_log(), "steps skipped so far"));
     small_run_close(&small);
     assert_same_runs("run", "twin");
 }
