@@ -1,4 +1,4 @@
-// The networks of peer/cnn.py, with the same tensor names.
+// The networks of peer/cnn.py.
 #include "bench.h"
 
 // clang-format off
