@@ -7,8 +7,8 @@ PYTHON_FILES = $(filter %.py,$(FILES))
 TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c,$(FILES)))
 PYTHON_TOOLS := $(BUILD)/python-tools
 
-.PHONY: lint lint-format lint-tidy lint-includes lint-python format
-lint: lint-format lint-includes lint-python lint-tidy
+.PHONY: lint lint-format lint-tidy lint-includes lint-headers lint-python format
+lint: lint-format lint-includes lint-headers lint-python lint-tidy
 
 format:
 	clang-format -i $(FORMATTED)
@@ -18,6 +18,11 @@ lint-format:
 
 lint-includes:
 	@tools/check-includes
+
+# Each public header stands alone, in strict C and in C++.
+lint-headers:
+	@$(CC) -std=c11 -Wall -Wextra -Werror -fsyntax-only -x c include/*.h include/*/*.h
+	@$(CXX) -std=c++11 -Wall -Wextra -Werror -fsyntax-only -x c++ include/*.h include/*/*.h
 
 # A second make, so that git is asked for the files only when they are wanted.
 lint-tidy:

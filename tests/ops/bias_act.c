@@ -68,13 +68,13 @@ static T4BiasActOptions random_activation(void) {
 }
 
 // Mostly tracked, and sometimes constant.
-static Tensor4D *operand(T4Shape shape) {
-    Tensor4D *values = in_random_layout(random_tensor(shape, T4_F64));
+static Tensor4D *operand(T4Shape shape, T4Dtype dtype) {
+    Tensor4D *values = in_random_layout(random_tensor(shape, dtype));
     return t4_set_requires_grad(values, random_int(0, 3) > 0);
 }
 
-static Tensor4D *optional(T4Shape shape) {
-    return random_bool() ? operand(shape) : NULL;
+static Tensor4D *optional(T4Shape shape, T4Dtype dtype) {
+    return random_bool() ? operand(shape, dtype) : NULL;
 }
 
 static void assert_fuses(Form form, T4Shape x, T4Shape weight, T4Shape y) {
@@ -83,17 +83,21 @@ static void assert_fuses(Form form, T4Shape x, T4Shape weight, T4Shape y) {
     noise.dims[along_last ? y.rank - 1 : 1] = 1;
     const T4Shape addends[] = {y, noise, broadcast};
 
-    Tensor4D *in[INPUTS] = {operand(x)};
-    in[WEIGHT] = form.host == ALONE ? NULL : operand(weight);
+    T4Dtype dtype = random_bool() ? T4_F32 : T4_F64;
+    Tensor4D *in[INPUTS] = {operand(x, dtype)};
+    in[WEIGHT] = form.host == ALONE ? NULL : operand(weight, dtype);
     if (form.host == CONV || form.host == TRANSPOSED)
-        in[IN_SCALE] = optional(T4_SHAPE(x.dims[0], x.dims[1]));
-    in[OUT_SCALE] = along_last ? NULL : optional(T4_SHAPE(y.dims[0], y.dims[1]));
-    in[ADDEND] = optional(addends[random_int(0, LENGTH(addends) - 1)]);
-    in[BIAS] = optional(T4_SHAPE(y.dims[along_last ? y.rank - 1 : 1]));
+        in[IN_SCALE] = optional(T4_SHAPE(x.dims[0], x.dims[1]), dtype);
+    in[OUT_SCALE] = along_last ? NULL : optional(T4_SHAPE(y.dims[0], y.dims[1]), dtype);
+    in[ADDEND] = optional(addends[random_int(0, LENGTH(addends) - 1)], dtype);
+    in[BIAS] = optional(T4_SHAPE(y.dims[along_last ? y.rank - 1 : 1]), dtype);
     int tracked = random_int(0, INPUTS - 1);
     t4_set_requires_grad(in[tracked] ? in[tracked] : in[X], true);
     form.activation = random_activation();
-    assert_same_to_second_order(fused, chain, INPUTS, in, &form, 1e-9);
+    // Among many f32 values, rounding would put one on the other side of a kink.
+    if (dtype == T4_F32 && count_of(y) > 1000)
+        form.activation = T4_BIAS_ACT_OPTIONS(.gain = form.activation.gain);
+    assert_same_to_second_order(fused, chain, INPUTS, in, &form, dtype == T4_F32 ? 1e-3 : 1e-9);
 }
 
 static void assert_conv_fuses(ConvShapes shapes) {
@@ -111,7 +115,7 @@ TEST(bias_act_matches_its_chain, .seeds = 80, .each_isa = true) {
     assert_fuses((Form){.host = ALONE}, shape, T4_SCALAR, shape);
 }
 
-TEST(large_bias_act_matches_its_chain, .seeds = 4, .each_thread_count = true) {
+TEST(large_bias_act_matches_its_chain, .seeds = 8, .each_thread_count = true) {
     T4Shape shape = T4_SHAPE(2, 9, 40, 33);
     assert_fuses((Form){.host = ALONE}, shape, T4_SCALAR, shape);
 }
@@ -123,7 +127,7 @@ TEST(linear_matches_its_chain, .seeds = 50, .each_isa = true) {
     assert_fuses((Form){.host = LINEAR}, x, T4_SHAPE(y.dims[last], x.dims[last]), y);
 }
 
-TEST(linear_with_a_split_depth_matches_its_chain, .seeds = 3, .each_thread_count = true) {
+TEST(linear_with_a_split_depth_matches_its_chain, .seeds = 6, .each_thread_count = true) {
     assert_fuses((Form){.host = LINEAR}, T4_SHAPE(3, 3000), T4_SHAPE(9, 3000), T4_SHAPE(3, 9));
 }
 
@@ -132,8 +136,8 @@ TEST(small_convolutions_match_their_chains, .seeds = 90, .each_isa = true) {
     assert_conv_fuses(random_conv_shapes(groups, ins, outs, 5));
 }
 
-TEST(winograd_matches_its_chain, .seeds = 9, .each_thread_count = true) {
-    T4ConvOptions options = T4_CONV_OPTIONS(.padding = 1, .stride = 1 + test_seed() / 6);
+TEST(winograd_matches_its_chain, .seeds = 18, .each_thread_count = true) {
+    T4ConvOptions options = T4_CONV_OPTIONS(.padding = 1, .stride = 1 + test_seed() / 12);
     int64_t kernel = options.stride == 1 ? 3 : 6, size = test_seed() % 2 ? 9 : 25;
     T4Shape x = T4_SHAPE(2, 18, size, size + 1), weight = T4_SHAPE(35, 18, kernel, kernel);
     assert_conv_fuses(conv_shapes(x, weight, options));

@@ -68,7 +68,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 14 };
+enum { PATHS = 15 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -79,6 +79,7 @@ static ConvShapes path_shapes(int index) {
         PATH((1, 70, 8, 11), (83, 70, 3, 3), .padding = 1),
         // with a filter in pieces: long, strided, dilated, and in three dimensions
         PATH((2, 24, 400), (33, 24, 11), .padding = 5),
+        PATH((1, 32, 20, 20), (32, 32, 7, 7), .padding = 3),
         PATH((2, 18, 26, 23), (32, 18, 5, 6), .stride = 2, .padding = 2),
         PATH((1, 32, 21, 22), (32, 32, 3, 3), .dilation = 3, .padding = 3),
         PATH((1, 16, 4, 12, 12), (32, 16, 3, 3, 3), .padding = 1),
@@ -133,7 +134,7 @@ TEST(the_kernels_are_adjoint, .seeds = 30 + PATHS) {
 }
 
 TEST(every_layout_and_every_run_give_the_same_bits, .seeds = 3, .each_thread_count = true) {
-    ConvShapes shapes = path_shapes((int[]){0, 10, 12}[test_seed()]);
+    ConvShapes shapes = path_shapes((int[]){0, 11, 13}[test_seed()]);
     ConvTensors in = random_conv_operands(&shapes, T4_F32), first = run_kernels(&shapes, in);
     for (Layout layout = 0; layout < LAYOUT_COUNT; layout++) {
         ConvTensors moved = {in_layout(in.x, layout), in_layout(in.weight, layout),

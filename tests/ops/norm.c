@@ -89,7 +89,8 @@ static T4Shape lay_out(Case *c, T4Shape x) {
         return c->parameters;
     }
     int64_t samples = x.dims[0], channels = x.dims[1];
-    c->groups = c->kind == GROUP ? RANDOM_CHOICE(1, 2, 3, (int)channels) : (int)channels;
+    int most_groups = x.rank > 2 ? (int)channels : 4;
+    c->groups = c->kind == GROUP ? RANDOM_CHOICE(1, 2, 3, most_groups) : (int)channels;
     while (channels % c->groups)
         c->groups--;
     c->grouped = T4_SHAPE(samples, c->groups, count_of(x) / samples / c->groups);
@@ -152,9 +153,10 @@ TEST(norms_match_plain_loops, .seeds = 15 * KINDS) {
 }
 
 TEST(norms_match_their_chains, .seeds = 16 * KINDS, .each_isa = true) {
-    Case c = random_case(small_shape(), T4_F64);
+    T4Dtype dtype = test_seed() % 2 ? T4_F32 : T4_F64;
+    Case c = random_case(small_shape(), dtype);
     track_some(&c);
-    assert_same_to_second_order(fused, chain, INPUTS, c.inputs, &c, 1e-9);
+    assert_same_to_second_order(fused, chain, INPUTS, c.inputs, &c, dtype == T4_F32 ? 1e-3 : 1e-9);
 }
 
 TEST(large_norms_match_their_chains, .seeds = 3 * KINDS) {
