@@ -6,7 +6,7 @@
 #   WERROR=1        warnings are errors
 
 BUILD ?= build
-CFLAGS ?= -O2 -g1
+CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g1
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:

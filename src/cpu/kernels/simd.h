@@ -14,7 +14,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 // For a loop with a small constant count, so that its arrays live in registers.
-#ifdef __clang__
+#ifdef __SANITIZE_ADDRESS__ // whose checks hide the count from GCC, and multiply its work
+#define UNROLL
+#elif defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
