@@ -78,9 +78,8 @@ static bool report(const Check *check, int order, int variable, double claimed, 
 // An operation may take another way to a gradient that is to have a history, so both are compared.
 static bool check_variable(const Check *check, Tensor4D *total, int order, int variable) {
     Tensor4D *x = check->variables[variable];
-    Tensor4D *grads[] = {
-        t4_grad(total, x, .differentiable = false, .keep_graph = true),
-        t4_grad(total, x, .differentiable = order < check->options.order, .keep_graph = true)};
+    Tensor4D *plain = t4_grad(total, x, .differentiable = false, .keep_graph = true);
+    Tensor4D *grads[] = {plain, order < check->options.order ? t4_grad(total, x) : plain};
     double step = check->options.step;
     for (int i = 0; i < DIRECTIONS; i++) {
         Tensor4D *direction = noise_like(x, 1 + i, variable);

@@ -60,7 +60,7 @@ static void assert_cross_entropy(Tensor4D *x) {
         grad[i] = 3 * (exp(log_p[i]) - target) / rows;
     }
     Tensor4D *forms[] = {labels, tensor_of(targets, shape, t4_dtype(x))};
-    for (int form = 0; form < LENGTH(forms); form++) {
+    for (int form = 0; form < 2; form++) {
         Tensor4D *got = t4_cross_entropy(x, forms[form], .label_smoothing = smoothing);
         assert_close(got, tensor_of(&loss, T4_SCALAR, T4_F64), tolerance_of(x));
         assert_close(t4_grad(t4_mul_scalar(got, 3), x, .differentiable = false),
