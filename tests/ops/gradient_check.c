@@ -70,7 +70,8 @@ TEST(the_gradient_check_names_misuse) {
 
 static void check_a_small_cube(void) {
     Tensor4D *inputs[] = {NULL, random_leaf(T4_SHAPE(1))};
-    t4_check_gradients(cube, 2, inputs, .attributes = &(Flaw){RIGHT}, .order = 1);
+    Flaw flaw = RIGHT;
+    t4_check_gradients(cube, 2, inputs, .attributes = &flaw, .order = 1);
 }
 
 TEST(the_gradient_check_survives_failed_allocations) {
