@@ -7,9 +7,10 @@ FUZZ_WORK ?= $(BUILD)/fuzz/work
 
 $(BUILD)/bin/fuzz: private LDFLAGS += -fsanitize=fuzzer
 SOURCES_fuzz := tests/fuzz/readers.c tests/io/fuzz_targets.c tests/io/small_run.c
-# Only the readers guide the search.
+# Only the readers guide the search. Kernels are not the subject, and take long to instrument.
 ifdef FUZZING
 $(BUILD)/obj/src/data/%.o $(BUILD)/obj/src/io/%.o: private CFLAGS += -fsanitize=fuzzer-no-link
+$(BUILD)/obj/kernels/%.o: private CFLAGS += -O0 -fno-sanitize=all
 endif
 
 .PHONY: fuzz fuzzer

@@ -31,12 +31,12 @@ typedef enum {
 
 typedef struct {
     const char *name; // without the dashes; NULL ends the table
-    T4FlagType type;
     void *value;      // holds the default, which --help shows unless it is NULL or not allowed
     const char *help; //
     const char *value_name; // for --help: "DIR"
     const char *choices;    // all that a text may be: "resnet9|resnet18"
     double min, max;        // the range of a number; T4_FLAG starts with 0 and infinity
+    T4FlagType type;
     bool required;
 } T4Flag;
 

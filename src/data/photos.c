@@ -1,6 +1,6 @@
 // Finds the pictures under a folder, and tells their parts and classes from their paths.
 #include "data/dataset.h"
-#include "io/file.h"
+#include "io/run.h"
 #include "tensor4d/progress.h"
 
 #include <errno.h>
@@ -30,8 +30,15 @@ static int files_first_by_name(const FTSENT **a, const FTSENT **b) {
     return order ? order : strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
+// A run's own pictures are no data, should its folder be inside the data's.
+static bool is_output_of_a_run(const FTSENT *entry) {
+    return entry->fts_info == FTS_D &&
+           (t4_is_file(t4_path(entry->fts_path, T4_CHECKPOINT_FILE).text) ||
+            t4_is_file(t4_path(entry->fts_path, T4_METRICS_FILE).text));
+}
+
 static bool visit(T4Dataset *dataset, FTS *walk, FTSENT *entry, Folder *all) {
-    if (entry->fts_level > 0 && entry->fts_name[0] == '.')
+    if (entry->fts_level > 0 && (entry->fts_name[0] == '.' || is_output_of_a_run(entry)))
         return fts_set(walk, entry, FTS_SKIP) == 0;
     if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) {
         errno = entry->fts_errno;

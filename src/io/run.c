@@ -119,7 +119,9 @@ void t4_run_track_module(T4Run *run, const char *name, T4Module *module) {
 }
 
 void t4_run_track_model(T4Run *run, const char *name, T4Module *module) {
-    if (run && run->model)
+    if (!t4_given(run))
+        return;
+    if (run->model)
         t4_fail("run: it has a model already; track others with t4_run_track_module()");
     else if (track(run, name, module, (T4Tracked){.module = module}))
         run->model = module;

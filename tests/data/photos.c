@@ -88,6 +88,8 @@ TEST(classes_are_sorted_and_a_test_folder_keeps_their_numbers) {
 TEST(hidden_and_other_files_are_ignored_and_links_are_followed) {
     PICTURES(".s/a/1.png", ".s/a/.2.png", ".s/.cache/1.png", ".s/a/.thumbs/1.png", "away/1.png");
     write_text(".s/__MACOSX/a/._1.png", "a resource fork");
+    PICTURES(".s/run/samples.png");
+    write_text(".s/run/metrics.jsonl", "");
     write_text(".s/a/notes", "BMW and other makes of car");
     ck_assert_int_eq(symlink("../away", scratch_path(".s/b")), 0);
     ck_assert_int_eq(symlink("..", scratch_path(".s/a/circle")), 0);

@@ -31,8 +31,8 @@ TEST(classify_learns_from_a_few_pictures_and_predicts, .cpu_only = true) {
     const char *model = scratch_path("run/model.safetensors");
     const char *red = write_picture("new\n.png", 50, 30, 0xE01010),
                *blue = scratch_path("set/blue/0.png");
-    Outcome outcome = run_program("classify", "predict", "--model", model, red,
-                                  ORDINARY "broken/cut-short.jpg", blue);
+    const char *broken = ORDINARY "broken/cut-short.jpg";
+    Outcome outcome = run_program("classify", "predict", "--model", model, red, broken, blue);
     assert_says(outcome, 1, "cut-short.jpg: it is cut short");
     assert_says(outcome, 1, test_format("%s\\n.png\tred \"&\"\\t写\t", scratch_path("new")));
     assert_says(outcome, 1, test_format("\n%s\tblue\t", blue));
