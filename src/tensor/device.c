@@ -70,4 +70,6 @@ void t4_trim_memory(T4Device device) {
         t4_pool_trim(backend->pool(0));
         t4_pool_trim(backend->pool(SIZE_MAX));
     }
+    if (device == T4_CPU)
+        t4_trim_thread_workspaces();
 }

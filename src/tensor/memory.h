@@ -48,6 +48,10 @@ void *t4_allocate(size_t count, size_t size);
 // The same with undefined contents, for workspaces.
 void *t4_allocate_raw(size_t count, size_t size);
 void t4_deallocate(void *memory);
+// A workspace for each of several threads, `*size` bytes apart; that is rounded up. Each thread's
+// tends to be where its last one was, and so in its own cache instead of another core's.
+void *t4_allocate_for_threads(int threads, size_t *size);
+void t4_trim_thread_workspaces(void);
 // Small and large blocks have a pool each, so that handles do not split the room for activations.
 T4Pool *t4_host_pool(size_t bytes);
 

@@ -47,13 +47,6 @@ static void gather_patch(const T4Patch *patch, const void *arguments) {
         gather_elements(patch, job, job->element_size);
 }
 
-static void add_run(real *sums, const real *values, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
-        store_lanes(sums + i, load_lanes(sums + i, lanes) + load_lanes(values + i, lanes), lanes);
-    }
-}
-
 // One thread takes the whole axis, so the order of each sum is fixed.
 static void scatter_patch(const T4Patch *patch, const void *arguments) {
     const Job job = *(const Job *)arguments;

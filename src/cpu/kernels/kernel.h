@@ -24,6 +24,20 @@ INLINE real *new_workspace(int64_t count) {
     return t4_allocate_raw(count, sizeof(real));
 }
 
+// The same for each part of a parallel job. `*count` grows to the distance between two.
+INLINE real *new_workspaces(int parts, int64_t *count) {
+    size_t size = *count * sizeof(real);
+    real *workspaces = t4_allocate_for_threads(parts, &size);
+    *count = (int64_t)(size / sizeof(real));
+    return workspaces;
+}
+
+INLINE void add_run(real *sums, const real *values, int64_t count) {
+    FOR_EACH_VECTOR(
+        i, lanes, count,
+        store_lanes(sums + i, load_lanes(sums + i, lanes) + load_lanes(values + i, lanes), lanes));
+}
+
 // About how many cycles one pass over that many values in memory takes, for t4_parts_for().
 INLINE double pass_cycles(int64_t count) {
     return (double)count * sizeof(real) / 16;

@@ -232,16 +232,17 @@ void run_product(Product product) {
     int64_t tasks = product.batch * plan.row_parts * plan.column_parts * plan.depth_parts;
     int64_t all_rows = product.batch * plan.rows;
     int64_t partials = plan.depth_parts > 1 ? all_rows * plan.depth_parts * product.columns : 0;
-    int64_t packed = must_pack(&plan) ? threads * plan.packed_size : 0;
-    real *workspace = new_workspace(packed + partials);
-    if (!workspace)
-        return;
-    plan.packed = packed ? workspace : NULL;
-    plan.partials = partials ? workspace + packed : NULL;
-    t4_parallel((int)t4_min(threads, tasks), tasks, multiply_range, &plan);
-    if (partials)
-        t4_parallel(t4_parts_for(all_rows, pass_cycles(partials)), all_rows, add_partials, &plan);
-    t4_deallocate(workspace);
+    bool packs = must_pack(&plan);
+    plan.packed = packs ? new_workspaces(threads, &plan.packed_size) : NULL;
+    plan.partials = partials ? new_workspace(partials) : NULL;
+    if ((plan.packed || !packs) && (plan.partials || !partials)) {
+        t4_parallel((int)t4_min(threads, tasks), tasks, multiply_range, &plan);
+        if (partials)
+            t4_parallel(t4_parts_for(all_rows, pass_cycles(partials)), all_rows, add_partials,
+                        &plan);
+    }
+    t4_deallocate(plan.partials);
+    t4_deallocate(plan.packed);
 }
 
 void VARIANT(matmul)(Tensor4D *out, const Tensor4D *a, const Tensor4D *b,

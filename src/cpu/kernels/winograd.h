@@ -19,6 +19,9 @@ typedef struct {
     int64_t tiles;
 } Tiling;
 
+// Where weights are transformed again for each block of tiles, a block has at most this many.
+enum { LONG_BLOCK = 4 * TILE_ROWS };
+
 typedef struct {
     const Correlation *c;
     Tiling axes[AXES];
@@ -27,13 +30,13 @@ typedef struct {
     int64_t depth;        // pieces * in_channels
     int64_t piece_stride; // in_channels, padded to whole vectors
     int64_t width, panels;
+
+    // Threads share nothing that they write: each takes some tiles for some panels of output
+    // channels, and transforms all that it needs itself. That repeats a little work, but moving
+    // transformed values between cores costs more.
+    int tile_parts, panel_parts;
     real *zeros; // stands for every pixel and tap outside; set by the drivers
 } Winograd;
-
-// Whether the transformed weights are too many for a core's second-level cache.
-INLINE bool weights_spill(const Winograd *w) {
-    return w->planes * w->depth * w->panels * w->width * (int64_t)sizeof(real) > 1200 << 10;
-}
 
 // Finds the cheapest tiling, and tells whether that beats the direct product.
 #define plan_winograd VARIANT(plan_winograd)
@@ -56,6 +59,28 @@ typedef struct {
 INLINE int64_t plane_stride_for(int64_t count) {
     const int64_t line = 64 / sizeof(real);
     return (t4_ceil_div(count, line) | 1) * line;
+}
+
+// One thread's work.
+typedef struct {
+    T4Range tiles, panels;
+} Share;
+
+INLINE Share share_of(const Winograd *w, int part) {
+    return (Share){t4_range_of(part / w->panel_parts, w->tile_parts, w->tiles),
+                   t4_range_of(part % w->panel_parts, w->panel_parts, w->panels)};
+}
+
+// Whether a thread's transformed weights are too many for its second-level cache.
+INLINE bool weights_spill(const Winograd *w) {
+    int64_t columns = t4_ceil_div(w->panels, w->panel_parts) * w->width;
+    return w->planes * w->depth * columns * (int64_t)sizeof(real) > 1200 << 10;
+}
+
+// The size of even blocks of a thread's tiles, with at most `most` in each.
+INLINE int64_t tile_block(const Winograd *w, int64_t most) {
+    int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
+    return t4_ceil_div(tiles, t4_ceil_div(tiles, most));
 }
 
 INLINE int64_t columns_of(const Winograd *w, int64_t panel) {

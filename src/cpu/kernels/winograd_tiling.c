@@ -38,36 +38,47 @@ static Winograd candidate(const Correlation *c, int taps, bool along_height, boo
     return w;
 }
 
-// Transforms are bound by the second-level cache, at a few cycles for each vector of each plane.
+// The time of the busiest thread. Transforms are bound by the second-level cache, at a few cycles
+// for each vector of each plane.
 static double cycles_of(const Winograd *w) {
-    const double transform = 4.5, locating = 2.5;
-    double tiles = (double)w->tiles, pieces = (double)w->pieces;
+    const double transform = 4, locating = 2.5;
+    int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
+    int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width, w->c->out_channels);
     double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
-    double out_vectors = (double)t4_ceil_div(w->c->out_channels, LANES);
-    double inputs = tiles * pieces * (transform * in_vectors + locating);
-    double outputs = tiles * (transform * out_vectors + locating);
-    double weights = (double)w->depth * out_vectors * 2 * transform;
-    double products = (weights_spill(w) ? 1.25 : 1.05) *
-                      product_cycles(t4_round_up(w->tiles, 2), w->depth, w->c->out_channels);
-    return w->planes * (inputs + outputs + weights + products) + 40 * tiles * (pieces + 1) + 5000;
+    double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
+    double a_tile =
+        pieces * (transform * in_vectors + locating) + transform * out_vectors + locating;
+    int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, LONG_BLOCK) : 1;
+    double weights = (double)(repeats * w->depth) * out_vectors * 1.5 * transform;
+    double products = 1.08 * product_cycles(t4_round_up(tiles, 2), w->depth, columns);
+    return w->planes * ((double)tiles * a_tile + weights + products) +
+           40 * (double)tiles * (pieces + 1) + 2000;
+}
+
+static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads) {
+    for (w.panel_parts = 1; w.panel_parts <= t4_min(threads, w.panels); w.panel_parts++) {
+        w.tile_parts = (int)t4_min(threads / w.panel_parts, w.tiles);
+        double cycles = cycles_of(&w);
+        if (cycles < *best_cycles) {
+            *best_cycles = cycles;
+            *best = w;
+        }
+    }
 }
 
 bool plan_winograd(Winograd *w, const Correlation *c) {
     if (c->groups > 1 || tap_count(c) < 2)
         return false;
     double direct = product_cycles(result_count(c), tap_count(c) * c->in_channels, c->out_channels);
+    int threads = t4_parts_for(INT64_MAX, direct / 3);
+    direct /= t4_parts_for(INT64_MAX, direct);
     double best = direct;
     for (int axes = 1; axes <= 3; axes++) {
         bool height = axes & 1, width = axes & 2;
         if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
             continue;
-        for (int taps = 2; taps < POINTS; taps++) {
-            Winograd other = candidate(c, taps, height, width);
-            if (cycles_of(&other) < best) {
-                best = cycles_of(&other);
-                *w = other;
-            }
-        }
+        for (int taps = 2; taps < POINTS; taps++)
+            keep_if_better(w, &best, candidate(c, taps, height, width), threads);
     }
     return best < direct;
 }

@@ -1,184 +1,165 @@
-// Winograd's weight gradient: for each point, the product over all tiles of the spread inputs and
-// the evaluated output gradients, collapsed to taps.
+// Winograd's weight gradient: for each point, the product over tiles of the spread inputs and the
+// evaluated output gradients, collapsed to taps.
 //
-// With many tiles, each thread sums its own tiles for all weights, and the sums are added at the
-// end. With few, the sums would be the larger part, so all tiles are transformed first, and each
-// thread finishes a block of weights at a time.
-#include "cpu/kernels/tile.h"
+// A thread transforms a block of tiles, then finishes a few weights at a time while their sums are
+// in cache. Threads that split the tiles each sum into weights of their own.
 #include "cpu/kernels/winograd.h"
 
-enum { ROW_BLOCK = TILE_ROWS, TILE_BLOCK = 96 };
+enum { ROW_BLOCK = TILE_ROWS };
 
 typedef struct {
     const Winograd *w;
-    int parts;
     int64_t block; // tiles
     int64_t *depth_offsets, *input_rows, *sum_rows;
     int64_t input_stride, grad_stride, sum_stride; // of one plane
-    real *tiles, *sums;                            // shared, or one for each part
-    int64_t tiles_size, sums_size;
+    real *scratch;
+    int64_t scratch_size, own_weights, weight_count; // own_weights is an offset in scratch
 } Job;
 
-// A set of transformed tiles is the inputs' planes, and then the gradients' for each panel.
-static real *grads_in(const Job *job, real *tiles, int64_t panel) {
-    return tiles + job->w->planes * (job->input_stride + panel * job->grad_stride);
+// One thread's work and memory.
+typedef struct {
+    Share share;
+    real *weights;
+    real *inputs, *sums, *grads; // planes; the gradients have a set for each panel
+    Lookahead ahead[LOOKAHEADS];
+} Task;
+
+static real *grads_of(const Job *job, const Task *task, int64_t panel) {
+    return task->grads + (panel - task->share.panels.begin) * job->w->planes * job->grad_stride;
 }
 
-static void transform_tiles(const Job *job, T4Range range, real *tiles, int64_t first_row) {
+static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
     const Winograd *w = job->w;
-    spread_inputs(w, range, (Planes){tiles + job->input_rows[first_row], job->input_stride});
     Transform *evaluate = evaluator(w->dimensions, w->results);
     TileTransform transform = {.plane_stride = job->grad_stride};
     int64_t offsets[MOST_PLANES];
-    for (int64_t tile = range.begin, row = first_row; tile < range.end; tile++, row++) {
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
         int count = locate_results(w, tile, offsets);
-        for (int64_t panel = 0; panel < w->panels; panel++) {
+        for (int64_t panel = task->share.panels.begin; panel < task->share.panels.end; panel++) {
             aim_transform(&transform, w->c->out + panel * w->width, offsets, count, w->zeros);
-            transform.planes = grads_in(job, tiles, panel) + row * w->width;
+            transform.planes = grads_of(job, task, panel) + (tile - tiles.begin) * w->width;
             transform.channels = columns_of(w, panel);
             evaluate(&transform);
         }
     }
 }
 
-// Sums `count` tiles into the rows `rows` of one panel's weights.
-static void multiply_planes(const Job *job, real *tiles, int64_t count, int64_t panel, T4Range rows,
-                            real *sums, bool accumulate, Lookahead *ahead) {
+static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t panel,
+                            T4Range rows) {
     Panel product = {.a_rows = job->depth_offsets + rows.begin,
                      .a_depth = job->input_rows,
                      .b_stride = job->w->width,
                      .c_rows = job->sum_rows,
                      .rows = rows.end - rows.begin,
-                     .depth = count,
+                     .depth = tiles,
                      .columns = t4_round_up(columns_of(job->w, panel), LANES),
-                     .accumulate = accumulate,
-                     .ahead = ahead};
+                     .ahead = task->ahead};
     for (int plane = 0; plane < job->w->planes; plane++) {
-        product.a = tiles + plane * job->input_stride;
-        product.b = grads_in(job, tiles, panel) + plane * job->grad_stride;
-        product.c = sums + plane * job->sum_stride;
+        product.a = task->inputs + plane * job->input_stride;
+        product.b = grads_of(job, task, panel) + plane * job->grad_stride;
+        product.c = task->sums + plane * job->sum_stride;
         multiply_panel(&product);
     }
 }
 
-// `sums` starts at the first of `rows`.
-static void collapse_weights(const Job *job, int64_t panel, T4Range rows, real *sums) {
+static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4Range rows,
+                             bool add) {
     const Winograd *w = job->w;
     const Correlation *c = w->c;
     Transform *collapse = collapser(w->dimensions, w->taps);
     TileTransform transform = {.plane_stride = job->sum_stride, .channels = columns_of(w, panel)};
     int64_t offsets[MOST_PLANES];
-    real outside[PANEL_VECTORS * LANE_COUNT];
+    real taps[MOST_PLANES][PANEL_VECTORS * LANE_COUNT];
+    for (int i = 0; i < MOST_PLANES; i++)
+        transform.values[i] = taps[i];
     int count = 0;
     for (int64_t row = rows.begin; row < rows.end; row++) {
         int64_t channel = row % c->in_channels;
         if (row == rows.begin || channel == 0)
             count = locate_taps(w, row / c->in_channels, offsets);
-        aim_transform(&transform, c->weight + channel * c->weight_in_step + panel * w->width,
-                      offsets, count, outside);
-        transform.planes = sums + (row - rows.begin) * w->width;
+        real *weights = task->weights + channel * c->weight_in_step + panel * w->width;
+        if (!add)
+            aim_transform(&transform, weights, offsets, count, taps[0]);
+        transform.planes = task->sums + (row - rows.begin) * w->width;
         collapse(&transform);
+        for (int i = 0; add && i < count; i++)
+            if (offsets[i] >= 0)
+                add_run(weights + offsets[i], taps[i], transform.channels);
     }
 }
 
-// A unit is a block of rows of one panel.
-static int64_t unit_count(const Winograd *w) {
-    return w->panels * t4_ceil_div(w->depth, ROW_BLOCK);
-}
-
-static T4Range rows_of(const Winograd *w, int64_t unit, int64_t *panel) {
-    int64_t blocks = t4_ceil_div(w->depth, ROW_BLOCK), first = unit % blocks * ROW_BLOCK;
-    *panel = unit / blocks;
-    return (T4Range){0, first, t4_min(first + ROW_BLOCK, w->depth)};
-}
-
-// ---- Many tiles
-
-static real *sums_of(const Job *job, int part, int64_t panel) {
-    return job->sums + part * job->sums_size + panel * job->w->planes * job->sum_stride;
-}
-
-static void sum_tiles(const void *context, T4Range range) {
-    const Job *job = context;
-    real *tiles = job->tiles + range.part * job->tiles_size;
-    Lookahead ahead[LOOKAHEADS] = {0};
-    for (int64_t first = range.begin; first < range.end; first += job->block) {
-        int64_t count = t4_min(job->block, range.end - first);
-        transform_tiles(job, (T4Range){0, first, first + count}, tiles, 0);
-        T4Range next = {0, first + count, t4_min(first + count + job->block, range.end)};
-        look_at_tiles(job->w, ahead, next, next, job->w->depth * job->w->panels);
-        for (int64_t panel = 0; panel < job->w->panels; panel++)
-            multiply_planes(job, tiles, count, panel, (T4Range){.end = job->w->depth},
-                            sums_of(job, range.part, panel), first > range.begin, ahead);
+static void sum_block(const Job *job, Task *task, T4Range tiles) {
+    const Winograd *w = job->w;
+    const Share *share = &task->share;
+    spread_inputs(w, tiles, (Planes){task->inputs, job->input_stride});
+    evaluate_grads(job, task, tiles);
+    T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share->tiles.end)};
+    look_at_tiles(w, task->ahead, next, next, w->depth * (share->panels.end - share->panels.begin));
+    for (int64_t panel = share->panels.begin; panel < share->panels.end; panel++) {
+        for (int64_t row = 0; row < w->depth; row += ROW_BLOCK) {
+            T4Range rows = {0, row, t4_min(row + ROW_BLOCK, w->depth)};
+            multiply_planes(job, task, tiles.end - tiles.begin, panel, rows);
+            collapse_weights(job, task, panel, rows, tiles.begin > share->tiles.begin);
+        }
     }
 }
 
-static void merge_sums(const void *context, T4Range range) {
+// Threads with the same tiles have different panels, so they can share these.
+static real *own_weights(const Job *job, int64_t tile_part) {
+    int64_t part = tile_part * job->w->panel_parts;
+    return part ? job->scratch + part * job->scratch_size + job->own_weights : job->w->c->weight;
+}
+
+static void sum_share(const void *context, T4Range range) {
     const Job *job = context;
     const Winograd *w = job->w;
-    for (int64_t unit = range.begin, panel; unit < range.end; unit++) {
-        T4Range rows = rows_of(w, unit, &panel);
-        real *sums = sums_of(job, 0, panel) + rows.begin * w->width;
-        for (int64_t part = 1; part < job->parts; part++) {
-            for (int64_t plane = 0; plane < w->planes; plane++) {
-                real *sum = sums + plane * job->sum_stride;
-                for (int64_t i = 0; i < (rows.end - rows.begin) * w->width; i += LANES)
-                    store(sum + i, load(sum + i) + load(sum + part * job->sums_size + i));
-            }
-        }
-        collapse_weights(job, panel, rows, sums);
-    }
+    Task task = {share_of(w, range.part), .inputs = job->scratch + range.part * job->scratch_size};
+    T4Range tiles = task.share.tiles;
+    task.weights = own_weights(job, tiles.part);
+    task.sums = task.inputs + w->planes * job->input_stride;
+    task.grads = task.sums + w->planes * job->sum_stride;
+    for (int64_t first = tiles.begin; first < tiles.end; first += job->block)
+        sum_block(job, &task, (T4Range){0, first, t4_min(first + job->block, tiles.end)});
 }
 
-// ---- Few tiles
-
-static void transform_all_tiles(const void *context, T4Range range) {
+static void add_other_weights(const void *context, T4Range range) {
     const Job *job = context;
-    transform_tiles(job, range, job->tiles, range.begin);
+    for (int other = 1; other < job->w->tile_parts; other++)
+        add_run(job->w->c->weight + range.begin, own_weights(job, other) + range.begin,
+                range.end - range.begin);
 }
 
-static void finish_weights(const void *context, T4Range range) {
-    const Job *job = context;
-    real *sums = job->sums + range.part * job->sums_size;
-    for (int64_t unit = range.begin, panel; unit < range.end; unit++) {
-        T4Range rows = rows_of(job->w, unit, &panel);
-        multiply_planes(job, job->tiles, job->w->tiles, panel, rows, sums, false, NULL);
-        collapse_weights(job, panel, rows, sums);
-    }
+static Job job_for(const Winograd *w) {
+    Job job = {w, .block = tile_block(w, weights_spill(w) || w->planes == POINTS ? 2 * LONG_BLOCK
+                                                                                 : LONG_BLOCK)};
+    job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
+    job.grad_stride = plane_stride_for(job.block * w->width);
+    job.sum_stride = plane_stride_for(ROW_BLOCK * w->width);
+    int64_t panels = t4_ceil_div(w->panels, w->panel_parts);
+    job.own_weights = w->planes * (job.input_stride + job.sum_stride + panels * job.grad_stride);
+    job.weight_count = tap_count(w->c) * w->c->in_channels * w->c->out_channels;
+    job.scratch_size = job.own_weights + (w->tile_parts > 1 ? job.weight_count : 0);
+    return job;
 }
-
-// ---- Setting up
 
 void winograd_weight_grad(Winograd *w) {
-    double cycles = w->planes * product_cycles(w->tiles + 8, w->depth, w->c->out_channels);
-    int64_t row = w->pieces * w->piece_stride, columns = w->panels * w->width;
-    Job job = {w, .parts = t4_parts_for(w->tiles, cycles)};
-    bool few = w->tiles * (row + columns) < 2 * w->depth * columns * job.parts;
-    int unit_parts = t4_parts_for(unit_count(w), cycles);
-
-    job.block = few ? w->tiles : t4_min(TILE_BLOCK, t4_ceil_div(w->tiles, job.parts));
-    int64_t rows = few ? ROW_BLOCK : w->depth;
-    job.input_stride = plane_stride_for(job.block * row);
-    job.grad_stride = plane_stride_for(job.block * w->width);
-    job.sum_stride = plane_stride_for(rows * w->width);
-    job.tiles_size = w->planes * (job.input_stride + w->panels * job.grad_stride);
-    job.sums_size = w->planes * job.sum_stride * (few ? 1 : w->panels);
-
+    Job job = job_for(w);
+    int parts = w->tile_parts * w->panel_parts;
+    int64_t others = (w->tile_parts - 1) * job.weight_count;
     w->zeros = t4_allocate(t4_max(w->piece_stride, w->width), sizeof(real));
-    job.tiles = new_workspace(job.tiles_size * (few ? 1 : job.parts));
-    job.sums = new_workspace(job.sums_size * (few ? unit_parts : job.parts));
-    job.depth_offsets = t4_allocate_raw(w->depth + job.block + rows, sizeof(int64_t));
-    if (w->zeros && job.tiles && job.sums && job.depth_offsets) {
+    job.scratch = new_workspaces(parts, &job.scratch_size);
+    job.depth_offsets = t4_allocate_raw(w->depth + job.block + ROW_BLOCK, sizeof(int64_t));
+    if (w->zeros && job.scratch && job.depth_offsets) {
         job.input_rows = job.depth_offsets + w->depth;
         job.sum_rows = job.input_rows + job.block;
         fill_depth_offsets(w, job.depth_offsets);
-        fill_multiples(job.input_rows, job.block, row);
-        fill_multiples(job.sum_rows, rows, w->width);
-        t4_parallel(job.parts, w->tiles, few ? transform_all_tiles : sum_tiles, &job);
-        t4_parallel(unit_parts, unit_count(w), few ? finish_weights : merge_sums, &job);
+        fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
+        fill_multiples(job.sum_rows, ROW_BLOCK, w->width);
+        t4_parallel(parts, parts, sum_share, &job);
+        t4_parallel(t4_parts_for(job.weight_count, pass_cycles(others)), job.weight_count,
+                    add_other_weights, &job);
     }
     t4_deallocate(job.depth_offsets);
-    t4_deallocate(job.sums);
-    t4_deallocate(job.tiles);
+    t4_deallocate(job.scratch);
     t4_deallocate(w->zeros);
 }
