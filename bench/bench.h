@@ -5,7 +5,8 @@
 #include "tensor4d.h"
 
 typedef struct {
-    bool replay; // run steps through t4_replay()
+    bool replay;    // run steps through t4_replay()
+    double seconds; // the least that a classifier is timed for
 } BenchSettings;
 
 // A row of the table in main.c.

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 enum { CLASSES = 10, WARM_UPS = 4, LEAST_TIMINGS = 8, MOST_TIMINGS = 1 << 16, GPU_BURST = 50 };
-static const double LEAST_SECONDS = 2;
 
 typedef struct {
     T4Module *net;
@@ -43,7 +42,7 @@ static int ascending(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static double median_ms(Training *training) {
+static double median_ms(Training *training, double least_seconds) {
     static double times[MOST_TIMINGS];
     int burst = t4_current_device() == T4_CUDA ? GPU_BURST : 1, count = 0;
     seconds_for(WARM_UPS * burst, run_step, training);
@@ -52,7 +51,7 @@ static double median_ms(Training *training) {
         times[count] = seconds_for(burst, run_step, training);
         total += times[count++];
     } while (!t4_error() && count < MOST_TIMINGS &&
-             (count < LEAST_TIMINGS || total < LEAST_SECONDS));
+             (count < LEAST_TIMINGS || total < least_seconds));
     qsort(times, count, sizeof *times, ascending);
     return 1e3 * (times[(count - 1) / 2] + times[count / 2]) / 2 / burst;
 }
@@ -65,7 +64,7 @@ double classifier_ms(const Workload *workload, BenchSettings settings) {
     training.adam = t4_adam(t4_parameters(training.net), .lr = 1e-3);
     training.replay = settings.replay ? t4_replay_new(train_step, &training) : NULL;
 
-    double ms = median_ms(&training);
+    double ms = median_ms(&training, settings.seconds);
     if (t4_skipped_count(training.adam) > 0)
         t4_fail("steps were skipped, so the time is not that of the whole work");
 

@@ -42,9 +42,11 @@ static const Workload *workload_named(const char *name) {
 
 int main(int argc, char **argv) {
     bool bf16 = false, eager = false;
+    double seconds = 2;
     T4Flag flags[] = {
         T4_FLAG("bf16", &bf16, "mixed precision, on a GPU"),
         T4_FLAG("eager", &eager, "launch every kernel from the host, without t4_replay()"),
+        T4_FLAG("seconds", &seconds, "the least time to measure a classifier for"),
         {0},
     };
     T4CommandLine line = t4_parse_flags(argc, argv, flags, .about = about(), .operands = "WORKLOAD",
@@ -63,7 +65,7 @@ int main(int argc, char **argv) {
         return 2;
 
     T4Scope scope = t4_scope_begin();
-    double ms = workload->measure(workload, (BenchSettings){.replay = !eager});
+    double ms = workload->measure(workload, (BenchSettings){.replay = !eager, .seconds = seconds});
     t4_scope_end(scope);
     if (t4_error())
         return 1;

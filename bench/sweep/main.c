@@ -1,5 +1,5 @@
-// Our side of sweep.py. It prints the machine's peaks, then reads one case a line as JSON and prints
-// the median seconds of its forward and backward pass.
+// Our side of sweep.py. It prints the machine's peaks, then reads one case a line as JSON and
+// prints the median seconds of its forward and backward pass.
 #include "../../tests/conformance/case.h"
 #include "peaks.h"
 
@@ -51,7 +51,7 @@ static Tensor4D *make_input(json_t *description) {
 
 static void prepare(Trial *trial, json_t *description) {
     const char *name = json_string_value(json_object_get(description, "op"));
-    trial->operator = find_operator(name ? name : "");
+    trial->operator= find_operator(name ? name : "");
     trial->arguments = (Case){json_object_get(description, "attrs"), .inputs = trial->inputs};
     json_t *value = NULL;
     json_object_foreach (json_object_get(description, "inputs"), name, value) {
@@ -62,7 +62,7 @@ static void prepare(Trial *trial, json_t *description) {
         if (t4_requires_grad(tensor))
             trial->leaves[trial->leaf_count++] = tensor;
     }
-    if (trial->operator && trial->leaf_count)
+    if (trial->operator&& trial->leaf_count)
         trial->seed = t4_full_like(trial->operator->run(&trial->arguments), 0.5);
 }
 

@@ -15,27 +15,28 @@ enum { CHAINS = 12, ROUNDS = 1 << 21, TRIES = 12 };
 #endif
 
 // Independent chains of multiply-adds, enough to fill the pipes. Returns how many operations.
-#define DEFINE_BURST(name, lanes)                                             \
-    static double name(void) {                                                \
-        typedef float Vector __attribute__((vector_size((lanes) * 4)));       \
-        static volatile float opaque = 0.5F;                                  \
-        Vector sums[CHAINS], factor = (Vector){0} + opaque;                   \
-        for (int i = 0; i < CHAINS; i++)                                      \
-            sums[i] = factor + (float)i;                                      \
-        for (int round = 0; round < ROUNDS; round++)                          \
-            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] = sums[i] * factor + factor; \
-        for (int i = 1; i < CHAINS; i++)                                      \
-            sums[0] += sums[i];                                               \
-        return sums[0][0] > 0 ? 2.0 * (lanes) * CHAINS * ROUNDS : 0;          \
+#define DEFINE_BURST(name, lanes)                                               \
+    static double name(void) {                                                  \
+        typedef float Vector __attribute__((vector_size((lanes)*4)));           \
+        static volatile float opaque = 0.5F;                                    \
+        Vector sums[CHAINS], factor = (Vector){0} + opaque;                     \
+        for (int i = 0; i < CHAINS; i++)                                        \
+            sums[i] = factor + (float)i;                                        \
+        for (int round = 0; round < ROUNDS; round++)                            \
+            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] = \
+                sums[i] * factor + factor;                                      \
+        for (int i = 1; i < CHAINS; i++)                                        \
+            sums[0] += sums[i];                                                 \
+        return sums[0][0] > 0 ? 2.0 * (lanes)*CHAINS * ROUNDS : 0;              \
     }
 
 DEFINE_BURST(burst_baseline, 4)
 #ifdef __x86_64__
-__attribute__((target("avx2,fma"))) DEFINE_BURST(burst_avx2, 8)
-__attribute__((target("avx512f"))) DEFINE_BURST(burst_avx512, 16)
+__attribute__((target("avx2,fma"))) DEFINE_BURST(burst_avx2, 8) __attribute__((target("avx512f")))
+DEFINE_BURST(burst_avx512, 16)
 #endif
 
-double peak_flops(void) {
+    double peak_flops(void) {
     double (*burst)(void) = burst_baseline;
 #ifdef __x86_64__
     burst = strcmp(t4_isa(), "avx2") == 0 ? burst_avx2 : burst;

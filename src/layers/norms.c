@@ -21,6 +21,16 @@ static T4NormOptions options_with(const T4Module *layer, T4Tail tail) {
     return options;
 }
 
+// Whether x has the layer's shape from this axis on. The operation checks it only against a weight.
+static bool fits(const T4Module *layer, const Tensor4D *x, int axis) {
+    T4Shape shape = ((const Norm *)layer->data)->shape;
+    bool same = axis >= 0 && axis + shape.rank <= x->shape.rank;
+    for (int i = 0; same && i < shape.rank; i++)
+        same = x->shape.dims[axis + i] == shape.dims[i];
+    return same || t4_fail("%s: input %s does not fit a layer made for %s", layer->kind, T4_DIMS(x),
+                           t4_shape_text(shape).text);
+}
+
 static T4Module *norm_layer(const char *kind, T4FusedForward *forward, T4Shape shape, bool has_bias,
                             T4NormLayerOptions options) {
     Norm settings = {T4_NORM_OPTIONS(.eps = options.eps, .momentum = options.momentum),
@@ -67,6 +77,8 @@ T4Module *t4_batch_norm_layer_with(int64_t channels, T4NormLayerOptions options)
 // ---- Group norm
 
 static Tensor4D *group_norm_forward(T4Module *layer, Tensor4D *x, T4Tail tail) {
+    if (!fits(layer, x, 1))
+        return NULL;
     return t4_group_norm_with(x, ((Norm *)layer->data)->groups, options_with(layer, tail));
 }
 
@@ -83,18 +95,19 @@ T4Module *t4_group_norm_layer_with(int groups, int64_t channels, T4NormLayerOpti
 
 // ---- Layer and RMS norm
 
-static T4NormOptions trailing_options(const T4Module *layer, T4Tail tail) {
+static Tensor4D *over_trailing_axes(Tensor4D *(*norm)(Tensor4D *, T4NormOptions),
+                                    const T4Module *layer, Tensor4D *x, T4Tail tail) {
     T4NormOptions options = options_with(layer, tail);
     options.axes = ((const Norm *)layer->data)->shape.rank;
-    return options;
+    return fits(layer, x, x->shape.rank - options.axes) ? norm(x, options) : NULL;
 }
 
 static Tensor4D *layer_norm_forward(T4Module *layer, Tensor4D *x, T4Tail tail) {
-    return t4_layer_norm_with(x, trailing_options(layer, tail));
+    return over_trailing_axes(t4_layer_norm_with, layer, x, tail);
 }
 
 static Tensor4D *rms_norm_forward(T4Module *layer, Tensor4D *x, T4Tail tail) {
-    return t4_rms_norm_with(x, trailing_options(layer, tail));
+    return over_trailing_axes(t4_rms_norm_with, layer, x, tail);
 }
 
 T4Module *t4_layer_norm_layer_with(T4Shape shape, T4NormLayerOptions options) {
