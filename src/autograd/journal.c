@@ -58,14 +58,28 @@ bool t4_journal_begin_write(Tensor4D *buffer) {
     return true;
 }
 
+// A borrowed view of a dense tensor's bytes as f32. Choosing between two of them keeps every bit.
+static Tensor4D as_words(const Tensor4D *tensor) {
+    Tensor4D words = *tensor;
+    words.shape = T4_SHAPE(t4_numel(tensor) * t4_dtype_size(tensor->dtype) / sizeof(float));
+    words.strides[0] = 1;
+    words.dtype = T4_F32;
+    return words;
+}
+
 static void restore_if(const Tensor4D *skipped, const Entry *entry) {
-    Tensor4D *buffer = entry->buffer, *converted = NULL;
-    if (skipped->dtype != buffer->dtype || skipped->device != buffer->device) {
-        converted = t4_empty(T4_SCALAR, buffer->dtype, buffer->device);
+    Tensor4D buffer = *entry->buffer, old_values = *entry->old_values, *converted = NULL;
+    // As words, a counter needs no conversions, whose memory might run out after the step.
+    if (t4_dtype_size(buffer.dtype) >= sizeof(float) && t4_is_dense(&buffer)) {
+        buffer = as_words(&buffer);
+        old_values = as_words(&old_values);
+    }
+    if (skipped->dtype != buffer.dtype || skipped->device != buffer.device) {
+        converted = t4_empty(T4_SCALAR, buffer.dtype, buffer.device);
         skipped = t4_copy_into(converted, skipped) ? converted : NULL;
     }
-    t4_map_into(buffer, (T4Map){.kind = T4_MAP_COMBINE, .formula = T4_WHERE}, skipped,
-                entry->old_values, buffer);
+    t4_map_into(&buffer, (T4Map){.kind = T4_MAP_COMBINE, .formula = T4_WHERE}, skipped, &old_values,
+                &buffer);
     t4_free(converted);
 }
 
