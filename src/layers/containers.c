@@ -3,13 +3,26 @@
 
 // ---- Sequential
 
+// A summary needs each layer's own output, and a tail belongs after the last layer.
+static bool runs_with_pooling(const T4Module *self, int i, T4Tail tail) {
+    return i + 1 + (tail.addend != NULL) < self->child_count && self->children[i]->pooled &&
+           self->children[i + 1]->is_max_pool && !self->children[i]->watch.active;
+}
+
 static Tensor4D *sequential_forward(T4Module *self, Tensor4D *input, T4Tail tail) {
     if (self->child_count == 0)
         return tail.addend ? t4_activate(t4_add(input, tail.addend), tail.act, tail.alpha) : input;
     Tensor4D *x = input;
     for (int i = 0; x && i < self->child_count; i++) {
         bool is_last = i == self->child_count - 1;
-        Tensor4D *y = t4_forward_with_tail(self->children[i], x, is_last ? tail : (T4Tail){0});
+        Tensor4D *y = NULL;
+        if (runs_with_pooling(self, i, tail)) {
+            T4Module *layer = self->children[i++];
+            T4Scope scope = t4_scope_begin();
+            y = t4_scope_return(scope, layer->pooled(layer, x, self->children[i]));
+        } else {
+            y = t4_forward_with_tail(self->children[i], x, is_last ? tail : (T4Tail){0});
+        }
         if (x != input)
             t4_free(x);
         x = y;

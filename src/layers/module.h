@@ -37,6 +37,9 @@ struct T4Module {
     Tensor4D *(*call)(T4Module *self, int count, Tensor4D *const *inputs);
     T4FusedForward *fused; // instead of `forward`, in a module that can apply a tail itself
     T4Tail tail;           // the activation that such a layer was made with
+    // Where it is set, a faster way to run the layer and the max pooling that follows it.
+    Tensor4D *(*pooled)(T4Module *self, Tensor4D *x, T4Module *max_pool);
+    bool is_max_pool;
 
     bool training;
     bool failed; // an addition did

@@ -20,7 +20,10 @@ static Tensor4D *max_pool_forward(T4Module *layer, Tensor4D *x) {
 }
 
 T4Module *t4_max_pool2d_layer_with(T4PoolLayerOptions options) {
-    return pool_layer("max_pool2d", max_pool_forward, options);
+    T4Module *layer = pool_layer("max_pool2d", max_pool_forward, options);
+    if (layer)
+        layer->is_max_pool = true;
+    return layer;
 }
 
 static Tensor4D *avg_pool_forward(T4Module *layer, Tensor4D *x) {

@@ -50,6 +50,22 @@ static Tensor4D *conv_forward(T4Module *layer, Tensor4D *x, T4Tail tail) {
     return t4_conv_with(x, self->weight, conv_options(self, tail));
 }
 
+// A bias and a rising activation leave each maximum in its place. Applied after the pooling they
+// have less to do, and the convolution's large output need not be kept for backward.
+static Tensor4D *conv_then_pool(T4Module *layer, Tensor4D *x, T4Module *max_pool) {
+    const Weighted *self = layer->data;
+    Tensor4D *y = t4_conv_with(x, self->weight, self->geometry);
+    Tensor4D *pooled = t4_forward(max_pool, y);
+    t4_free(y);
+    return t4_bias_act(pooled, .bias = self->bias, .act = layer->tail.act,
+                       .alpha = layer->tail.alpha);
+}
+
+static bool never_falls(T4Activation act, double alpha) {
+    return act == T4_IDENTITY || act == T4_RELU || act == T4_TANH || act == T4_SIGMOID ||
+           (act == T4_LEAKY_RELU && !(alpha < 0));
+}
+
 static Tensor4D *conv_transpose_forward(T4Module *layer, Tensor4D *x, T4Tail tail) {
     const Weighted *self = layer->data;
     return t4_conv_transpose_with(x, self->weight, conv_options(self, tail));
@@ -95,6 +111,8 @@ static T4Module *conv_layer(bool transposed, int axes, int64_t in, int64_t out,
     T4Module *layer = t4_module(kind, T4_DATA(self), .name = options.name);
     t4_set_fused(layer, transposed ? conv_transpose_forward : conv_forward, options.act,
                  options.alpha);
+    if (layer && !transposed && axes == 2 && never_falls(options.act, options.alpha))
+        layer->pooled = conv_then_pool;
     return with_weight_and_bias(layer, shape, options.bias ? out : 0);
 }
 
