@@ -17,7 +17,8 @@ static bool is_along_rows(const Form *form) {
 }
 
 static T4Layout layout_of(const Form *form, int rank) {
-    return is_along_rows(form) ? t4_row_major_order(rank) : t4_channels_last_order(rank);
+    bool row_major = is_along_rows(form) || form->norm.planar;
+    return row_major ? t4_row_major_order(rank) : t4_channels_last_order(rank);
 }
 
 static T4Norm with_tensors(const Form *form, Tensor4D *const *tensors) {
@@ -177,6 +178,9 @@ static bool channel_form(Form *form, T4NormKind kind, const Tensor4D *x, int gro
                        groups);
     *form = (Form){{kind, x->shape.dims[0], t4_count_from(x->shape, 2), channels, .groups = groups},
                    T4_SHAPE(channels)};
+    // Row-major pictures stay so, unless they are too small for a loop each.
+    form->norm.planar = x->device == T4_CPU && form->norm.pixels >= 100 && channels > 1 &&
+                        t4_has_layout(x, t4_row_major_order(x->shape.rank));
     return true;
 }
 

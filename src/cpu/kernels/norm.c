@@ -1,74 +1,179 @@
 // Batch and group norm: sums for each channel, a few coefficients from those, and a pass that
-// applies them. A unit of work is a chunk of one sample's pixels, and for batch norm the whole
-// batch is one sample.
+// applies them. A unit of work is a chunk of one picture's pixels, for all channels or, if the
+// layout is planar, for one.
 #include "cpu/kernels/norm.h"
 
-enum { CHUNK = 256, BLOCK_VALUES = 2048 };
+#include "cpu/kernels/epilogue.h"
 
-// Each sample has a row of these for its channels.
-enum { MEAN, FACTOR, BIAS, CENTRED_FACTOR, SHIFT, COEFFICIENTS };
+#include <string.h>
+
+enum { CHUNK_PERIODS = 128 };
+
+// What each chunk leaves for each channel. The sums of the forward pass are taken about a
+// rough centre, so a large mean cancels before anything is squared.
+enum { SUMS, PRODUCTS, CENTRES, RESULTS };
 
 typedef struct {
     const T4Norm *norm;
+    // For batch norm the whole batch is one sample.
     int64_t samples, pixels, channels, group_size;
-    int64_t chunk, chunks, block; // in pixels; a block stays in the first-level cache
+    // Memory is [pictures, planes, length, inner], and either planes or inner are the channels.
+    int64_t pictures, planes, length, inner;
+    int64_t chunk, chunks, period;
     int parts;
-    const real *x, *addend, *grad;
-    real *y, *z_grad;   // y is x's gradient in the backward pass
+
+    NormPass *pass;
+    Stretch whole;
     real *coefficients; // [samples, COEFFICIENTS, channels]
-    real *sums;         // [units, 2, channels]
-    real *blocks;       // one for each part
-    double *totals;     // [4, channels]
+    real *results;      // [pictures, chunks, RESULTS, channels]
+    real *rows;         // a stretch's, for each part
+    int64_t rows_size;
+    double *totals; // [4, channels]
 } Job;
-
-typedef struct {
-    int64_t start, pixels; // an offset, and a count
-    const real *coefficients;
-    real *sums;
-} Unit;
-
-static Unit unit_of(const Job *job, int64_t index) {
-    int64_t sample = index / job->chunks, first = index % job->chunks * job->chunk;
-    return (Unit){(sample * job->pixels + first) * job->channels,
-                  t4_min(job->chunk, job->pixels - first),
-                  job->coefficients + sample * COEFFICIENTS * job->channels,
-                  job->sums + index * 2 * job->channels};
-}
 
 static bool open_job(Job *job, const T4Norm *norm) {
     bool by_sample = norm->kind == T4_NORM_GROUP;
-    int64_t channels = norm->channels;
-    *job = (Job){norm,
-                 .samples = by_sample ? norm->samples : 1,
-                 .pixels = by_sample ? norm->pixels : norm->samples * norm->pixels,
-                 .channels = channels,
-                 .group_size = by_sample ? channels / norm->groups : 1,
-                 .block = t4_max(4, BLOCK_VALUES / channels),
-                 .x = norm->x->data,
-                 .addend = values_of(norm->addend)};
-    job->parts = t4_parts_for(job->samples * job->pixels, pass_cycles(t4_numel(norm->x)));
-    int64_t chunks = t4_max(t4_ceil_div(job->pixels, CHUNK), t4_ceil_div(job->parts, job->samples));
-    job->chunk =
-        t4_ceil_div(job->pixels, job->samples == 1 ? t4_round_up(chunks, job->parts) : chunks);
-    job->chunks = t4_ceil_div(job->pixels, job->chunk);
+    int64_t channels = norm->channels, all_pixels = norm->samples * norm->pixels;
+    *job =
+        (Job){norm,
+              .samples = by_sample ? norm->samples : 1,
+              .pixels = by_sample ? norm->pixels : all_pixels,
+              .channels = channels,
+              .group_size = by_sample ? channels / norm->groups : 1,
+              .pictures = by_sample || norm->planar ? norm->samples : 1,
+              .planes = norm->planar ? channels : 1,
+              .inner = norm->planar ? 1 : channels,
+              .parts = t4_parts_for(all_pixels, pass_cycles(all_pixels * channels)),
+              .whole = {norm->x->data, values_of(norm->addend), .alpha = (real)norm->activation.p}};
+    job->length = all_pixels / job->pictures;
+    job->period = norm->planar ? 4 * LANES : vector_period(channels);
+    int64_t chunks = t4_ceil_div(job->length, CHUNK_PERIODS * job->period / job->inner);
+    if (job->pictures * job->planes < 4 * (int64_t)job->parts)
+        chunks = t4_round_up(chunks, job->parts);
+    job->chunk = t4_round_up(t4_ceil_div(job->length, chunks), job->period / job->inner);
+    job->chunks = t4_ceil_div(job->length, job->chunk);
 
-    int64_t rows = job->samples * (COEFFICIENTS + 2 * job->chunks) + job->parts * job->block;
-    job->blocks = new_workspace(rows * channels);
+    job->rows_size = (COEFFICIENTS + 2) * t4_round_up(job->period, LANES);
+    job->rows = new_workspaces(job->parts, &job->rows_size);
+    job->coefficients = t4_allocate(
+        (job->samples * COEFFICIENTS + job->pictures * job->chunks * RESULTS) * channels,
+        sizeof(real));
     job->totals = t4_allocate(4 * channels, sizeof(double));
-    if (!job->blocks || !job->totals)
+    if (!job->rows || !job->coefficients || !job->totals)
         return false;
-    job->coefficients = job->blocks + job->parts * job->block * channels;
-    job->sums = job->coefficients + job->samples * COEFFICIENTS * channels;
+    job->results = job->coefficients + job->samples * COEFFICIENTS * channels;
     return true;
 }
 
 static void close_job(Job *job) {
     t4_deallocate(job->totals);
-    t4_deallocate(job->blocks);
+    t4_deallocate(job->coefficients);
+    t4_deallocate(job->rows);
 }
 
-static void for_all_units(const Job *job, void (*task)(const void *job, T4Range range)) {
-    t4_parallel(job->parts, job->samples * job->chunks, task, job);
+// ---- Running a pass
+
+// Fills a stretch's row with `count` values, over and over.
+static void repeat(real *row, int64_t period, const real *values, int64_t count) {
+    for (int64_t i = 0; count == 1 && i < period; i += LANES)
+        store(row + i, splat(*values));
+    for (int64_t at = 0; count > 1 && at < period; at += count)
+        memcpy(row + at, values, count * sizeof(real));
+}
+
+// The reverse: adds up a row's repetitions.
+static void fold(real *sums, int64_t count, const real *row, int64_t period) {
+    if (count == 1) {
+        vec sum = splat(0);
+        for (int64_t i = 0; i < period; i += LANES)
+            sum += load(row + i);
+        *sums = sum_of_lanes(sum);
+        return;
+    }
+    memcpy(sums, row, count * sizeof(real));
+    for (int64_t at = count; at < period; at += count)
+        add_run(sums, row + at, count);
+}
+
+// The mean of the first few pixels, which no single outlier pulls far.
+static const real *find_centres(real *centres, int64_t count, const Stretch *s) {
+    if (s->count < s->period)
+        return memcpy(centres, s->x, count * sizeof(real));
+    fold(centres, count, s->x, s->period);
+    real share = (real)count / (real)s->period;
+#pragma omp simd
+    for (int64_t c = 0; c < count; c++)
+        centres[c] *= share;
+    return centres;
+}
+
+static int64_t chunk_length(const Job *job, int64_t chunk) {
+    return t4_min(job->chunk, job->length - chunk % job->chunks * job->chunk);
+}
+
+static void run_unit(const Job *job, Stretch s, int64_t unit, bool sums) {
+    int64_t plane = unit / job->chunks, chunk = unit % job->chunks;
+    int64_t picture = plane / job->planes, channel = plane % job->planes;
+    int64_t start = (plane * job->length + chunk * job->chunk) * job->inner;
+    s.count = chunk_length(job, chunk) * job->inner;
+    s.x += start;
+    s.addend = s.addend ? s.addend + start : NULL;
+    s.grad = s.grad ? s.grad + start : NULL;
+    s.out = s.out ? s.out + start : NULL;
+
+    real *results =
+        job->results + (picture * job->chunks + chunk) * RESULTS * job->channels + channel;
+    const real *own = job->coefficients +
+                      (job->samples > 1 ? picture : 0) * COEFFICIENTS * job->channels + channel;
+    int needed = job->pass == write_input_gradient ? COEFFICIENTS : BIAS + 1;
+    if (job->pass == sum_moments) {
+        own = find_centres(results + CENTRES * job->channels, job->inner, &s);
+        needed = MEAN + 1;
+    }
+    for (int i = 0; i < needed; i++)
+        repeat(s.coefficients[i], s.period, own + i * job->channels, job->inner);
+    for (int64_t i = 0; sums && i < 2 * (s.products - s.sums); i += LANES)
+        store(s.sums + i, splat(0));
+    job->pass(&s);
+    if (sums) {
+        fold(results + SUMS * job->channels, job->inner, s.sums, s.period);
+        fold(results + PRODUCTS * job->channels, job->inner, s.products, s.period);
+    }
+}
+
+static Stretch stretch_for(const Job *job, int part) {
+    Stretch s = job->whole;
+    int64_t stride = t4_round_up(job->period, LANES);
+    s.period = job->period;
+    s.sums = job->rows + part * job->rows_size;
+    s.products = s.sums + stride;
+    for (int i = 0; i < COEFFICIENTS; i++)
+        s.coefficients[i] = s.sums + (2 + i) * stride;
+    return s;
+}
+
+// Both passes go towards where the next one starts, and so leave it its data in cache.
+static void sum_units(const void *job, T4Range range) {
+    for (int64_t unit = range.end - 1; unit >= range.begin; unit--)
+        run_unit(job, stretch_for(job, range.part), unit, true);
+}
+
+static void apply_units(const void *job, T4Range range) {
+    for (int64_t unit = range.begin; unit < range.end; unit++)
+        run_unit(job, stretch_for(job, range.part), unit, false);
+}
+
+static void run_pass(Job *job, NormPass *pass, void (*task)(const void *job, T4Range range)) {
+    job->pass = pass;
+    t4_parallel(job->parts, job->pictures * job->planes * job->chunks, task, job);
+}
+
+static int64_t chunks_a_sample(const Job *job) {
+    return job->pictures / job->samples * job->chunks;
+}
+
+static const real *results_of(const Job *job, int64_t sample, int64_t chunk) {
+    return job->results + (sample * chunks_a_sample(job) + chunk) * RESULTS * job->channels;
 }
 
 static void set_forward_coefficients(const Job *job) {
@@ -87,70 +192,24 @@ static void set_forward_coefficients(const Job *job) {
     }
 }
 
-// The activation's input for `count` values from offset `at`.
-static void normalise_block(const Job *job, const real *coefficients, real *z, int64_t at,
-                            int64_t count) {
-    const int64_t channels = job->channels;
-    const real *x = job->x + at, *addend = job->addend ? job->addend + at : NULL;
-    for (int64_t c = 0; c < channels; c += LANES) {
-        Lanes lanes = first_lanes(channels - c);
-        vec mean = load_lanes(coefficients + MEAN * channels + c, lanes);
-        vec factor = load_lanes(coefficients + FACTOR * channels + c, lanes);
-        vec bias = load_lanes(coefficients + BIAS * channels + c, lanes);
-        for (int64_t i = c; i < count; i += channels) {
-            vec value = (load_lanes(x + i, lanes) - mean) * factor + bias;
-            store_lanes(z + i, addend ? value + load_lanes(addend + i, lanes) : value, lanes);
-        }
-    }
-}
-
-// Adds the sums of a, and of a * (b - centre), over `count` values to a unit's two rows. Without
-// `a`, it stands for b - centre.
-INLINE void add_block_sums(real *sums, const real *a, const real *b, const real *centres,
-                           int64_t count, int64_t channels, bool first) {
-    for (int64_t c = 0; c < channels; c += LANES) {
-        Lanes lanes = first_lanes(channels - c);
-        vec centre = load_lanes(centres + c, lanes), plain = splat(0), products = splat(0);
-        for (int64_t i = c; i < count; i += channels) {
-            vec centred = load_lanes(b + i, lanes) - centre;
-            vec factor = a ? load_lanes(a + i, lanes) : centred;
-            plain += factor;
-            products += factor * centred;
-        }
-        real *second = sums + channels;
-        store_lanes(sums + c, first ? plain : plain + load_lanes(sums + c, lanes), lanes);
-        store_lanes(second + c, first ? products : products + load_lanes(second + c, lanes), lanes);
-    }
-}
-
 // ---- Forward
-
-// Sums are taken about the unit's first pixel, so a large mean cancels before anything is squared.
-static void sum_units(const void *context, T4Range range) {
-    const Job *job = context;
-    int64_t step = job->block * job->channels;
-    for (int64_t index = range.begin; index < range.end; index++) {
-        Unit unit = unit_of(job, index);
-        const real *x = job->x + unit.start;
-        for (int64_t at = 0, end = unit.pixels * job->channels; at < end; at += step)
-            add_block_sums(unit.sums, NULL, x + at, x, t4_min(step, end - at), job->channels, !at);
-    }
-}
 
 // Each channel's mean and sum of squared deviations over one sample, in the first two totals.
 static void merge_units(const Job *job, int64_t sample) {
     const int64_t channels = job->channels;
     double *mean = job->totals, *squares = mean + channels, seen = 0;
-    for (int64_t chunk = 0; chunk < job->chunks; chunk++) {
-        Unit unit = unit_of(job, sample * job->chunks + chunk);
-        double count = (double)unit.pixels, share = count / (seen + count), inverse = 1 / count;
+    memset(job->totals, 0, 2 * channels * sizeof(double));
+    for (int64_t chunk = 0; chunk < chunks_a_sample(job); chunk++) {
+        const real *results = results_of(job, sample, chunk);
+        double count = (double)chunk_length(job, chunk), share = count / (seen + count),
+               inverse = 1 / count;
 #pragma omp simd
         for (int64_t c = 0; c < channels; c++) {
-            double offset = unit.sums[c] * inverse, earlier = chunk ? mean[c] : 0;
-            double change = job->x[unit.start + c] + offset - earlier;
-            double within = unit.sums[channels + c] - unit.sums[c] * offset;
-            squares[c] = (chunk ? squares[c] : 0) + within + change * change * seen * share;
-            mean[c] = earlier + change * share;
+            double sum = results[SUMS * channels + c], offset = sum * inverse;
+            double change = results[CENTRES * channels + c] + offset - mean[c];
+            squares[c] +=
+                results[PRODUCTS * channels + c] - sum * offset + change * change * seen * share;
+            mean[c] += change * share;
         }
         seen += count;
     }
@@ -184,22 +243,6 @@ static void find_statistics(const Job *job, const T4RunningStatistics *running) 
     }
 }
 
-// From the back, where the pass before ended and the cache still holds the data.
-static void normalise_units(const void *context, T4Range range) {
-    const Job *job = context;
-    int64_t step = job->block * job->channels;
-    for (int64_t index = range.end - 1; index >= range.begin; index--) {
-        Unit unit = unit_of(job, index);
-        for (int64_t at = unit.start, end = at + unit.pixels * job->channels; at < end;
-             at += step) {
-            int64_t count = t4_min(step, end - at);
-            normalise_block(job, unit.coefficients, job->y + at, at, count);
-            if (activates(job->norm))
-                map_run(job->norm->activation, job->y + at, job->y + at, NULL, count);
-        }
-    }
-}
-
 static bool is_along_rows(const T4Norm *norm) {
     return norm->kind == T4_NORM_LAYER || norm->kind == T4_NORM_RMS;
 }
@@ -211,52 +254,31 @@ void VARIANT(norm_forward)(Tensor4D *y, const T4Norm *norm, const T4RunningStati
     }
     Job job;
     if (open_job(&job, norm)) {
-        job.y = y->data;
+        job.whole.out = y->data;
         if (norm->kind != T4_NORM_FIXED) {
-            for_all_units(&job, sum_units);
+            run_pass(&job, sum_moments, sum_units);
             find_statistics(&job, running);
         }
         set_forward_coefficients(&job);
-        for_all_units(&job, normalise_units);
+        run_pass(&job, normaliser(norm->activation.formula), apply_units);
     }
     close_job(&job);
 }
 
 // ---- Backward
 
-static void sum_gradients(const void *context, T4Range range) {
-    const Job *job = context;
-    int64_t step = job->block * job->channels;
-    real *z = job->blocks + range.part * step;
-    for (int64_t index = range.begin; index < range.end; index++) {
-        Unit unit = unit_of(job, index);
-        for (int64_t at = unit.start, end = at + unit.pixels * job->channels; at < end;
-             at += step) {
-            int64_t count = t4_min(step, end - at);
-            if (job->z_grad) {
-                normalise_block(job, unit.coefficients, z, at, count);
-                through_activation(job->norm->activation, job->z_grad + at, z, job->grad + at,
-                                   count);
-            }
-            add_block_sums(unit.sums, (job->z_grad ? job->z_grad : job->grad) + at, job->x + at,
-                           unit.coefficients + MEAN * job->channels, count, job->channels,
-                           at == unit.start);
-        }
-    }
-}
-
-// Adds a sample's sums up in the first two totals.
+// Adds a sample's sums and products up in the first two totals.
 static void add_units(const Job *job, int64_t sample) {
-    for (int64_t chunk = 0; chunk < job->chunks; chunk++) {
-        const real *sums = unit_of(job, sample * job->chunks + chunk).sums;
+    memset(job->totals, 0, 2 * job->channels * sizeof(double));
+    for (int64_t chunk = 0; chunk < chunks_a_sample(job); chunk++) {
+        const real *results = results_of(job, sample, chunk);
 #pragma omp simd
         for (int64_t c = 0; c < 2 * job->channels; c++)
-            job->totals[c] = (chunk ? job->totals[c] : 0) + sums[c];
+            job->totals[c] += results[c];
     }
 }
 
-// x_grad = z_grad * FACTOR + (x - MEAN) * CENTRED_FACTOR + SHIFT. The bias's and the weight's
-// gradients gather in the last two totals.
+// The bias's and the weight's gradients gather in the last two totals.
 static void set_backward_coefficients(const Job *job, int64_t sample) {
     const int64_t channels = job->channels;
     real *row = job->coefficients + sample * COEFFICIENTS * channels;
@@ -279,34 +301,6 @@ static void set_backward_coefficients(const Job *job, int64_t sample) {
     }
 }
 
-static void input_gradient_block(const Job *job, const real *coefficients, int64_t at,
-                                 int64_t end) {
-    const int64_t channels = job->channels;
-    const real *x = job->x, *z_grad = job->z_grad ? job->z_grad : job->grad;
-    real *x_grad = job->y;
-    for (int64_t c = 0; c < channels; c += LANES) {
-        Lanes lanes = first_lanes(channels - c);
-        vec k[COEFFICIENTS];
-        UNROLL
-        for (int i = 0; i < COEFFICIENTS; i++)
-            k[i] = load_lanes(coefficients + i * channels + c, lanes);
-        for (int64_t i = at + c; i < end; i += channels) {
-            vec indirect = (load_lanes(x + i, lanes) - k[MEAN]) * k[CENTRED_FACTOR] + k[SHIFT];
-            store_lanes(x_grad + i, load_lanes(z_grad + i, lanes) * k[FACTOR] + indirect, lanes);
-        }
-    }
-}
-
-static void input_gradient_units(const void *context, T4Range range) {
-    const Job *job = context;
-    int64_t step = job->block * job->channels;
-    for (int64_t index = range.end - 1; index >= range.begin; index--) {
-        Unit unit = unit_of(job, index);
-        for (int64_t at = unit.start, end = at + unit.pixels * job->channels; at < end; at += step)
-            input_gradient_block(job, unit.coefficients, at, t4_min(at + step, end));
-    }
-}
-
 static void copy_totals(Tensor4D *out, const double *totals) {
     for (int64_t c = 0; c < t4_numel(out); c++)
         values_of(out)[c] = (real)totals[c];
@@ -319,17 +313,20 @@ void VARIANT(norm_backward)(const T4NormGrads *grads, const T4Norm *norm) {
     }
     Job job;
     if (open_job(&job, norm)) {
-        job.grad = grads->grad->data;
-        job.y = grads->x_grad->data;
-        if (grads->addend_grad || activates(norm))
-            job.z_grad = grads->addend_grad ? grads->addend_grad->data : job.y;
+        real *z_grad = values_of(grads->addend_grad);
+        if (!z_grad && norm->activation.formula != T4_IDENTITY)
+            z_grad = grads->x_grad->data;
+        job.whole.grad = grads->grad->data;
+        job.whole.out = z_grad;
         set_forward_coefficients(&job);
-        for_all_units(&job, sum_gradients);
+        run_pass(&job, gradient_summer(norm->activation.formula), sum_units);
         for (int64_t sample = 0; sample < job.samples; sample++) {
             add_units(&job, sample);
             set_backward_coefficients(&job, sample);
         }
-        for_all_units(&job, input_gradient_units);
+        job.whole.grad = z_grad ? z_grad : job.whole.grad;
+        job.whole.out = grads->x_grad->data;
+        run_pass(&job, write_input_gradient, apply_units);
         copy_totals(grads->bias_grad, job.totals + 2 * job.channels);
         copy_totals(grads->weight_grad, job.totals + 3 * job.channels);
     }

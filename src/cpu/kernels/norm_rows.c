@@ -1,4 +1,5 @@
 // Layer and RMS norm: each row is finished while it is in cache.
+#include "cpu/kernels/map.h"
 #include "cpu/kernels/norm.h"
 
 typedef struct {
@@ -8,6 +9,21 @@ typedef struct {
     real *scratch; // for each part: the weight's gradient, the bias's, and a row
     int64_t stride;
 } Job;
+
+static bool activates(const T4Norm *norm) {
+    return norm->activation.formula != T4_IDENTITY;
+}
+
+// z_grad = grad times the activation's slope at `z`, which is spoiled.
+static void through_activation(T4Map activation, real *z_grad, real *z, const real *grad,
+                               int64_t count) {
+#define SAVES_OUTPUT(id, name, saves, bend) [id] = T4_SAVES_##saves,
+    static const bool saves_output[T4_FUNCTION_COUNT] = {T4_FUNCTIONS(SAVES_OUTPUT)};
+    if (saves_output[activation.formula])
+        map_run(activation, z, z, NULL, count);
+    activation.kind = T4_MAP_SLOPE;
+    map_run(activation, z_grad, z, grad, count);
+}
 
 // The mean of x - centre, or of its square. Stretches are summed apart to keep long rows accurate.
 INLINE double row_mean(const real *x, real centre, int64_t count, bool squared) {

@@ -12,10 +12,12 @@ typedef enum {
     T4_NORM_RMS,   // the same, with the mean taken as 0
 } T4NormKind;
 
-// x, the addend, y and their gradients are dense [samples, pixels, channels] in memory.
+// x, the addend, y and their gradients are dense [samples, pixels, channels] in memory or, if
+// `planar`, [samples, channels, pixels].
 typedef struct {
     T4NormKind kind;
     int64_t samples, pixels, channels, groups;
+    bool planar;
     double eps;
     T4Map activation; // a T4_MAP_FUNCTION
     const Tensor4D *x;
