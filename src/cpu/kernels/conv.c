@@ -202,7 +202,7 @@ static void run_steps(Step *steps, int64_t count, const T4Epilogue *epilogue, bo
     Stage stage = unpadded_stage(&source);
     for (Step *step = steps; step < steps + count; step++) {
         step->correlation.finish = finish;
-        step->by_winograd = plan_winograd(&step->winograd, &step->correlation);
+        step->by_winograd = plan_winograd(&step->winograd, &step->correlation, weight_grad);
         if (!step->by_winograd)
             extend_stage(&stage, &step->correlation);
     }

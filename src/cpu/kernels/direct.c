@@ -45,6 +45,7 @@ void direct_correlate(const Correlation *c) {
                           .columns = c->out_channels / c->groups,
                           .b_step = c->weight_out_step,
                           .batch = c->groups,
+                          .interleaved = c->groups > 1,
                           .a_batch = c->in_channels / c->groups,
                           .b_batch = c->weight_group_step,
                           .c_batch = c->out_channels / c->groups,
@@ -63,6 +64,7 @@ void direct_weight_grad(const Correlation *c) {
                           .columns = c->out_channels / c->groups,
                           .b_step = 1,
                           .batch = c->groups,
+                          .interleaved = c->groups > 1,
                           .a_batch = c->in_channels / c->groups,
                           .b_batch = c->out_channels / c->groups,
                           .c_batch = c->weight_group_step});

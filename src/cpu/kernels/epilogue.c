@@ -20,29 +20,10 @@ const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *o
     return finish;
 }
 
-// The common case, without the work that it does not need.
-static void add_bias_and_rectify(Finish f, int64_t base, const int64_t *offsets, int64_t count,
-                                 int64_t channel, int64_t end) {
-    vec low = splat(f.slope == 0 ? 0 : -INFINITY);
-    for (int64_t c = channel; c < end; c += LANES) {
-        Lanes lanes = first_lanes(end - c);
-        vec bias = f.bias ? load_lanes(f.bias + c, lanes) : splat(0);
-        for (int64_t i = 0; i < count; i++) {
-            int64_t at = base + offsets[i] + c;
-            store_lanes(f.out + at, at_least(load_lanes(f.in + at, lanes) + bias, low), lanes);
-        }
-    }
-}
-
 void finish_pixels(const Finish *finish, const real *pixels, const int64_t *offsets, int64_t count,
                    int64_t channel, int64_t width) {
     const Finish f = *finish;
     int64_t base = pixels - f.out, end = channel + width;
-    if (!f.scale && !f.addend && f.gain == 1 && f.clamp == INFINITY &&
-        (f.slope == 0 || f.slope == 1)) {
-        add_bias_and_rectify(f, base, offsets, count, channel, end);
-        return;
-    }
     for (int64_t i = 0; i < count; i++) {
         int64_t start = base + offsets[i];
         const real *scale = f.scale ? f.scale + start / f.sample_size * f.channels : NULL;
@@ -59,9 +40,28 @@ void finish_pixels(const Finish *finish, const real *pixels, const int64_t *offs
     }
 }
 
+// Without a scale or an addend, pixels are one flat run against a repeated bias, whatever the
+// number of channels.
+static void finish_flat(const Finish f, T4Range pixels, int64_t period) {
+    real bias[LONGEST_PERIOD];
+    for (int64_t i = 0, c = 0; i < period; i++, c = c + 1 < f.channels ? c + 1 : 0)
+        bias[i] = f.bias ? f.bias[c] : 0;
+    for (int64_t at = pixels.begin * f.channels, end = pixels.end * f.channels; at < end;
+         at += period)
+        FOR_EACH_VECTOR(i, lanes, t4_min(period, end - at), {
+            vec z = load_lanes(f.in + at + i, lanes) + load(bias + i);
+            store_lanes(f.out + at + i, leaky_clamp_value(z * f.gain, f.slope, f.clamp), lanes);
+        });
+}
+
 static void finish_range(const void *job, T4Range range) {
     enum { BLOCK = 16 };
     const Finish *finish = job;
+    int64_t period = vector_period(finish->channels);
+    if (!finish->scale && !finish->addend && period <= LONGEST_PERIOD && period % LANES == 0) {
+        finish_flat(*finish, range, period);
+        return;
+    }
     int64_t offsets[BLOCK];
     for (int i = 0; i < BLOCK; i++)
         offsets[i] = i * finish->channels;

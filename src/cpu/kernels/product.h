@@ -14,11 +14,16 @@ typedef struct {
 
     // That many products, whose operands are these distances apart.
     int64_t batch, a_batch, b_batch, c_batch;
+    bool interleaved; // they are groups of channels, and lie in the same cache lines
     // With this, each row is a pixel, and the batch is of groups of its channels.
     const Finish *finish;
 } Product;
 
 #define run_product VARIANT(run_product)
 void run_product(Product product);
+
+// Takes the product, whose walks are merged, if it has too few columns to fill the register tile.
+#define run_narrow_product VARIANT(run_narrow_product)
+bool run_narrow_product(const Product *product);
 
 #endif

@@ -2,13 +2,24 @@
 
 enum { TALLEST = 8, MOST_ACCUMULATORS = VEC_REGISTERS * 3 / 4 };
 
-INLINE void store_row(real *c, const vec *sums, int vectors, Lanes tail, bool accumulate) {
+INLINE void store_tile(const Panel *panel, int64_t first_row, vec sums[TALLEST][PANEL_VECTORS],
+                       int height, int vectors, Lanes tail) {
+    real *c = panel->c;
+    const int64_t *c_rows = panel->c_rows + first_row, rows = panel->rows - first_row;
+    bool accumulate = panel->accumulate;
+    vec low = splat(panel->rectify ? 0 : -INFINITY);
     UNROLL
-    for (int v = 0; v < vectors - 1; v++)
-        store(c + v * LANES, accumulate ? sums[v] + load(c + v * LANES) : sums[v]);
-    real *last = c + (vectors - 1) * LANES;
-    vec sum = sums[vectors - 1];
-    store_lanes(last, accumulate ? sum + load_lanes(last, tail) : sum, tail);
+    for (int m = 0; m < height; m++) {
+        if (m >= rows)
+            break;
+        real *row = c + c_rows[m];
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            Lanes lanes = v == vectors - 1 ? tail : LANES;
+            vec sum = accumulate ? sums[m][v] + load_lanes(row + v * LANES, lanes) : sums[m][v];
+            store_lanes(row + v * LANES, at_least(sum, low), lanes);
+        }
+    }
 }
 
 INLINE void prefetch_some(Lookahead *ahead) {
@@ -23,12 +34,18 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
     const real *a[TALLEST];
     vec sums[TALLEST][PANEL_VECTORS];
     int64_t rows = panel->rows - first_row;
+    Lanes tail = first_lanes(panel->columns - (vectors - 1) * LANES);
+    vec bias[PANEL_VECTORS] = {0};
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        if (panel->bias)
+            bias[v] = load_lanes(panel->bias + v * LANES, v == vectors - 1 ? tail : LANES);
     UNROLL
     for (int m = 0; m < height; m++) {
         a[m] = panel->a + panel->a_rows[first_row + t4_min(m, rows - 1)];
         UNROLL
         for (int v = 0; v < vectors; v++)
-            sums[m][v] = splat(0);
+            sums[m][v] = bias[v];
     }
 
     for (int i = 0; panel->ahead && i < LOOKAHEADS; i++)
@@ -50,14 +67,7 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
         }
     }
 
-    real *c = panel->c;
-    const int64_t *c_rows = panel->c_rows + first_row;
-    Lanes tail = first_lanes(panel->columns - (vectors - 1) * LANES);
-    bool accumulate = panel->accumulate;
-    UNROLL
-    for (int m = 0; m < height; m++)
-        if (m < rows)
-            store_row(c + c_rows[m], sums[m], vectors, tail, accumulate);
+    store_tile(panel, first_row, sums, height, vectors, tail);
 }
 
 INLINE void multiply_rows(const Panel *panel, int vectors) {

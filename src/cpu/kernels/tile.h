@@ -39,6 +39,8 @@ typedef struct {
     const int64_t *c_rows;
     int64_t rows, depth, columns;
     bool accumulate;
+    const real *bias; // for each column, added as well; or NULL
+    bool rectify;     // negative results become 0
     Lookahead *ahead; // LOOKAHEADS of them, or NULL
 } Panel;
 

@@ -87,13 +87,20 @@ static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Rang
                      .c_rows = job->product_rows,
                      .rows = tiles,
                      .depth = depth.end - depth.begin,
-                     .columns = t4_round_up(columns_of(job->w, panel), LANES),
                      .accumulate = depth.begin > 0,
                      .ahead = s->ahead};
+    // Collapsing adds the plane of the point 1 to every result once, so the bias goes there.
+    const Finish *finish = job->w->c->finish;
+    bool adds_bias = is_simple(finish) && finish->bias && depth.begin == 0;
+    const real *bias = adds_bias ? finish->bias + panel * job->w->width : NULL;
+    int64_t columns = columns_of(job->w, panel);
+    int bias_plane = job->w->dimensions == 2 ? POINTS + 1 : 1;
     for (int plane = 0; plane < job->w->planes; plane++) {
         product.a = s->inputs.data + plane * s->inputs.stride;
         product.b = weights.data + plane * weights.stride;
         product.c = s->products.data + plane * s->products.stride;
+        product.bias = plane == bias_plane ? bias : NULL;
+        product.columns = product.bias ? columns : t4_round_up(columns, LANES);
         multiply_panel(&product);
     }
 }
@@ -112,12 +119,13 @@ static void collapse_results(const Winograd *w, int64_t panel, T4Range tiles, co
     Transform *collapse = collapser(w->dimensions, w->results);
     TileTransform transform = {
         .planes = s->products.data, s->products.stride, columns_of(w, panel)};
+    transform.rectify = is_simple(w->c->finish) && w->c->finish->slope == 0;
     int64_t offsets[MOST_PLANES], channel = panel * w->width;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, transform.planes += w->width) {
         int count = locate_results(w, tile, offsets);
         aim_transform(&transform, w->c->out + channel, offsets, count, s->outside);
         collapse(&transform);
-        if (w->c->finish)
+        if (w->c->finish && !is_simple(w->c->finish))
             finish_inside(w->c, offsets, count, channel, transform.channels);
     }
 }

@@ -55,7 +55,7 @@ typedef struct {
     int64_t plane_stride, channel;
     Lanes lanes;
     bool scaled;
-    vec scale;
+    vec scale, low;
 } Place;
 
 INLINE vec fetch(Kind kind, const Place *at, int index) {
@@ -67,7 +67,7 @@ INLINE vec fetch(Kind kind, const Place *at, int index) {
 
 INLINE void deliver(Kind kind, const Place *at, int index, vec value) {
     if (kind == COLLAPSE)
-        store_lanes(at->values[index] + at->channel, value, at->lanes);
+        store_lanes(at->values[index] + at->channel, at_least(value, at->low), at->lanes);
     else
         store(at->planes + index * at->plane_stride, value);
 }
@@ -105,7 +105,8 @@ INLINE Place place_of(const TileTransform *tile, int64_t channel, Lanes lanes, b
                    channel,
                    lanes,
                    scaled,
-                   scaled ? load_lanes(tile->scale + channel, lanes) : splat(1)};
+                   scaled ? load_lanes(tile->scale + channel, lanes) : splat(1),
+                   splat(tile->rectify ? 0 : -INFINITY)};
 }
 
 INLINE void transform_tile(Kind kind, int dimensions, int count, bool scaled,

@@ -20,6 +20,7 @@ typedef struct {
     real *values[MOST_PLANES];
     real *planes;
     int64_t plane_stride, channels;
+    bool rectify;      // collapsing only: negative results become 0
     const real *scale; // spreading only: a factor for each channel, or NULL
 } TileTransform;
 
