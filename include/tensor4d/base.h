@@ -2,7 +2,8 @@
 //
 // A call with options comes in three parts: a macro `t4_x(required..., .option = value)`, the
 // function `t4_x_with(required..., options)` beneath it, and a `t4_..._defaults()` function that
-// gives C++ and foreign-function callers the options to start from.
+// gives C++ and foreign-function callers the options to start from. Through a macro, an option that
+// is a pointer must point to a variable: a compound literal there is gone before the call.
 #ifndef TENSOR4D_BASE_H
 #define TENSOR4D_BASE_H
 

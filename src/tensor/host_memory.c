@@ -38,8 +38,9 @@ static void release(void *segment, size_t bytes) {
 // A segment's pages cost nothing until they are touched.
 static T4Pool small_pool = {"CPU",   CACHE_LINE, 1 << 20,
                             acquire, release,    .lock = PTHREAD_MUTEX_INITIALIZER};
-static T4Pool large_pool = {"CPU",   CACHE_LINE, 128 << 20,
-                            acquire, release,    .lock = PTHREAD_MUTEX_INITIALIZER};
+static T4Pool large_pool = {"CPU",        CACHE_LINE, 128 << 20,
+                            acquire,      release,    .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .parks = true};
 
 static T4Pool thread_pool = {"CPU",   CACHE_LINE, 0,
                              acquire, release,    .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -112,6 +112,53 @@ static void absorb_next(T4Block *block) {
     retire_record(next);
 }
 
+static void join_neighbours(T4Block *block) {
+    if (block->after && block->after->is_free) {
+        leave_bin(block->after);
+        absorb_next(block);
+    }
+    if (block->before && block->before->is_free) {
+        block = block->before;
+        leave_bin(block);
+        absorb_next(block);
+    }
+    enter_bin(block);
+}
+
+// ---- Parked blocks
+
+static T4Block *unpark(T4Pool *pool, int index) {
+    T4Block *block = pool->parked[index];
+    pool->parked_count--;
+    pool->parked_bytes -= block->size;
+    for (int i = index; i < pool->parked_count; i++)
+        pool->parked[i] = pool->parked[i + 1];
+    return block;
+}
+
+static void limit_parked(T4Pool *pool, size_t bytes) {
+    while (pool->parked_bytes > bytes)
+        join_neighbours(unpark(pool, 0));
+}
+
+static void park(T4Block *block) {
+    T4Pool *pool = block->pool;
+    if (pool->parked_count == T4_POOL_PARKED)
+        join_neighbours(unpark(pool, 0));
+    pool->parked[pool->parked_count++] = block;
+    pool->parked_bytes += block->size;
+}
+
+// Without a match, it makes room: parked and live blocks stay within 4/3 of the peak.
+static T4Block *take_parked(T4Pool *pool, size_t size) {
+    for (int i = pool->parked_count - 1; i >= 0; i--)
+        if (pool->parked[i]->size == size)
+            return unpark(pool, i);
+    size_t needed = pool->usage.in_use + size, allowed = pool->usage.peak / 3 * 4;
+    limit_parked(pool, allowed > needed ? allowed - needed : 0);
+    return NULL;
+}
+
 // ---- Segments
 
 static T4Block *take_block(T4Pool *pool, size_t bytes);
@@ -166,16 +213,28 @@ static T4Block *new_segment(T4Pool *pool, size_t size) {
     return block;
 }
 
+static T4Block *cut_block(T4Pool *pool, size_t size) {
+    T4Block *block = best_fit(pool, size);
+    if (block)
+        leave_bin(block);
+    else
+        block = new_segment(pool, size);
+    if (!block && pool->parked_count > 0) {
+        limit_parked(pool, 0);
+        return cut_block(pool, size);
+    }
+    if (block)
+        split_after(block, size);
+    return block;
+}
+
 static T4Block *take_block(T4Pool *pool, size_t bytes) {
     size_t size = bytes ? bytes : 1;
     if (caches(pool))
         size = (size + pool->alignment - 1) & ~(pool->alignment - 1);
-    T4Block *block = best_fit(pool, size);
-    if (block)
-        leave_bin(block);
-    else if (!(block = new_segment(pool, size)))
+    T4Block *block = take_parked(pool, size);
+    if (!block && !(block = cut_block(pool, size)))
         return NULL;
-    split_after(block, size);
     pool->usage.in_use += block->size;
     if (pool->usage.peak < pool->usage.in_use)
         pool->usage.peak = pool->usage.in_use;
@@ -210,16 +269,10 @@ void t4_block_free(T4Block *block) {
     T4Pool *pool = block->pool;
     pthread_mutex_lock(&pool->lock);
     pool->usage.in_use -= block->size;
-    if (block->after && block->after->is_free) {
-        leave_bin(block->after);
-        absorb_next(block);
-    }
-    if (block->before && block->before->is_free) {
-        block = block->before;
-        leave_bin(block);
-        absorb_next(block);
-    }
-    enter_bin(block);
+    if (pool->parks && caches(pool))
+        park(block);
+    else
+        join_neighbours(block);
     tidy_and_unlock(pool);
 }
 
@@ -236,6 +289,7 @@ T4Memory t4_pool_usage(T4Pool *pool) {
 
 void t4_pool_trim(T4Pool *pool) {
     pthread_mutex_lock(&pool->lock);
+    limit_parked(pool, 0);
     release_free_segments(pool);
     pthread_mutex_unlock(&pool->lock);
 }

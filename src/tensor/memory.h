@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-enum { T4_POOL_BINS = 64 };
+enum { T4_POOL_BINS = 64, T4_POOL_PARKED = 256 };
 
 typedef struct T4Pool {
     const char *name;                             // for messages: "CPU"
@@ -18,6 +18,9 @@ typedef struct T4Pool {
     void (*release)(void *segment, size_t bytes); //
     pthread_mutex_t lock;
     bool uncached; // each block is a segment, so that a memory checker sees its bounds
+    // Freed blocks wait whole for a request of the same size. Kernels split tensors of one size
+    // between threads alike, so each part then stays in one core's cache.
+    bool parks;
 
     // The rest starts as zeros.
     struct T4Pool *parent;       // of a private pool
@@ -25,6 +28,9 @@ typedef struct T4Pool {
     T4Block *bins[T4_POOL_BINS]; // free blocks, by the logarithm of their size
     uint64_t filled_bins;
     T4Block *spare_records;
+    T4Block *parked[T4_POOL_PARKED]; // oldest first
+    int parked_count;
+    size_t parked_bytes;
     T4Memory usage;
 } T4Pool;
 
