@@ -1,6 +1,7 @@
 // Backward and the step.
 #include "autograd/journal.h"
 #include "optim/optimizer.h"
+#include "tensor/graph.h"
 
 bool t4_backward(Tensor4D *loss, T4Optimizer *optimizer) {
     return t4_backward_to(loss, optimizer ? optimizer->count : 0,
@@ -12,8 +13,12 @@ void t4_clear_grads(T4Optimizer *optimizer) {
         t4_clear_grad(optimizer->parameters[i]);
 }
 
+// The kernel gets bare pointers, so it is here that a captured graph learns of their tensors.
 static void *data_of(const Tensor4D *tensor) {
-    return tensor ? tensor->data : NULL;
+    if (!tensor)
+        return NULL;
+    t4_capture_note(tensor, true);
+    return tensor->data;
 }
 
 // Fills optimizer->updated with the parameters that have gradients, and returns how many.
@@ -29,13 +34,13 @@ static int gather_updated(T4Optimizer *optimizer) {
         optimizer->updated[count++] = (T4UpdatedTensor){
             .count = t4_numel(parameter),
             .dtype = parameter->dtype,
-            .values = parameter->data,
-            .grad = grad->data,
+            .values = data_of(parameter),
+            .grad = data_of(grad),
             .first = data_of(slot->first),
             .second = data_of(slot->second),
             .master = data_of(slot->master),
-            .steps = slot->steps->data,
-            .lr = group->lr->data,
+            .steps = data_of(slot->steps),
+            .lr = data_of(group->lr),
             .weight_decay = group->weight_decay,
         };
     }
@@ -55,9 +60,9 @@ static void apply_gradients(T4Optimizer *optimizer) {
         .max_grad_norm = options->max_grad_norm,
         .max_grad_value = options->max_grad_value,
         .schedule = optimizer->schedule,
-        .counters = {optimizer->steps->data, optimizer->skips->data,
-                     optimizer->skips_in_a_row->data, optimizer->was_skipped->data,
-                     optimizer->grad_norm->data},
+        .counters = {data_of(optimizer->steps), data_of(optimizer->skips),
+                     data_of(optimizer->skips_in_a_row), data_of(optimizer->was_skipped),
+                     data_of(optimizer->grad_norm)},
     };
     int count = gather_updated(optimizer);
     t4_kernels(optimizer->parameters[0])->optimizer_step(&update, count, optimizer->updated);

@@ -5,6 +5,16 @@
 
 enum { SEGMENT_SIZE = 2 << 20 };
 
+// The memory of a thread's graphs. They run one after another and leave nothing in it, so a GAN's
+// four phases need the room of one.
+typedef struct Arena {
+    T4Pool *pool;
+    pthread_t thread;
+    int graphs;
+    bool occupied; // a tensor outlived a capture, and no graph may write over it
+    struct Arena *next;
+} Arena;
+
 // A tensor outside the graph's pool that its kernels use. The handle keeps the address valid.
 typedef struct Use {
     Tensor4D *tensor;
@@ -17,7 +27,7 @@ struct T4Graph {
     T4Device device;
     const T4Backend *backend;
     void *executable;
-    T4Pool *pool;
+    Arena *arena;
     Use *uses;
     const char *obstacle;
 
@@ -27,6 +37,50 @@ struct T4Graph {
 };
 
 static _Thread_local T4Graph *capturing;
+
+// ---- Arenas
+
+static pthread_mutex_t arena_lock = PTHREAD_MUTEX_INITIALIZER;
+static Arena *arenas;
+
+static Arena *new_arena(const T4Backend *backend) {
+    Arena *arena = t4_allocate(1, sizeof *arena);
+    T4Pool *pool = arena ? t4_private_pool(backend->pool(SIZE_MAX), SEGMENT_SIZE) : NULL;
+    if (!pool) {
+        t4_deallocate(arena);
+        return NULL;
+    }
+    *arena = (Arena){pool, pthread_self(), .next = arenas};
+    return arenas = arena;
+}
+
+static Arena *join_arena(const T4Backend *backend) {
+    pthread_mutex_lock(&arena_lock);
+    Arena *arena = arenas;
+    while (arena && (!pthread_equal(arena->thread, pthread_self()) || arena->occupied))
+        arena = arena->next;
+    if (arena || (arena = new_arena(backend)))
+        arena->graphs++;
+    pthread_mutex_unlock(&arena_lock);
+    return arena;
+}
+
+static void leave_arena(Arena *arena) {
+    pthread_mutex_lock(&arena_lock);
+    if (--arena->graphs == 0) {
+        Arena **link = &arenas;
+        while (*link != arena)
+            link = &(*link)->next;
+        *link = arena->next;
+        t4_pool_close(arena->pool);
+        t4_deallocate(arena);
+    }
+    pthread_mutex_unlock(&arena_lock);
+}
+
+static bool holds_tensors(const Arena *arena) {
+    return t4_pool_usage(arena->pool).in_use > 0;
+}
 
 // ---- Tensors in use
 
@@ -60,7 +114,8 @@ static Tensor4D *new_bytes(T4Graph *graph, size_t count) {
 }
 
 void t4_capture_note(const Tensor4D *tensor, bool written) {
-    if (!capturing || !tensor->storage || t4_block_pool(tensor->storage->block) == capturing->pool)
+    if (!capturing || !tensor->storage ||
+        t4_block_pool(tensor->storage->block) == capturing->arena->pool)
         return;
     Use *use = capturing->uses;
     while (use && use->tensor->storage != tensor->storage)
@@ -76,7 +131,7 @@ bool t4_graph_is_stale(const T4Graph *graph) {
                                    __atomic_load_n(&storage->graph_references, __ATOMIC_RELAXED))
             return true;
     }
-    return false;
+    return graph->arena->occupied;
 }
 
 Tensor4D *t4_graph_output(T4Graph *graph, const Tensor4D *result) {
@@ -120,7 +175,7 @@ bool t4_is_capturing(void) {
 }
 
 T4Pool *t4_capture_pool(T4Device device) {
-    return capturing && capturing->device == device ? capturing->pool : NULL;
+    return capturing && capturing->device == device ? capturing->arena->pool : NULL;
 }
 
 T4Graph *t4_graph_begin(T4Device device) {
@@ -129,8 +184,8 @@ T4Graph *t4_graph_begin(T4Device device) {
     if (!graph)
         return NULL;
     *graph = (T4Graph){device, backend, .first_state = t4_random_state()};
-    graph->pool = t4_private_pool(backend->pool(SIZE_MAX), SEGMENT_SIZE);
-    if (!graph->pool || !backend->capture->begin()) {
+    graph->arena = join_arena(backend);
+    if (!graph->arena || !backend->capture->begin()) {
         t4_graph_free(graph);
         return NULL;
     }
@@ -148,6 +203,7 @@ static void stop_capturing(const char *obstacle) {
     T4Graph *graph = capturing;
     capturing = NULL;
     graph->obstacle = obstacle;
+    graph->arena->occupied = holds_tensors(graph->arena);
     graph->counters = t4_random_state().counter - graph->first_state.counter;
     graph->executable = graph->backend->capture->end();
     if (graph->executable)
@@ -161,7 +217,7 @@ void t4_capture_give_up(const char *obstacle) {
 
 void t4_graph_end(T4Graph *graph) {
     check_continues(graph, t4_random_state());
-    if (t4_pool_usage(graph->pool).in_use > 0)
+    if (holds_tensors(graph->arena))
         t4_capture_give_up("the step makes a tensor that outlives it");
     if (capturing)
         stop_capturing(NULL);
@@ -192,7 +248,7 @@ void t4_graph_free(T4Graph *graph) {
         t4_free(use->tensor);
         t4_deallocate(use);
     }
-    if (graph->pool)
-        t4_pool_close(graph->pool);
+    if (graph->arena)
+        leave_arena(graph->arena);
     t4_deallocate(graph);
 }

@@ -15,7 +15,7 @@ T4Graph *t4_graph_begin(T4Device device);
 void t4_graph_end(T4Graph *graph);
 // Why the graph must not be launched, or NULL.
 const char *t4_graph_obstacle(const T4Graph *graph);
-// Whether a tensor that it uses has been freed, so that the step would now use another.
+// Whether it must be captured anew, as when a tensor that it uses has been freed.
 bool t4_graph_is_stale(const T4Graph *graph);
 void t4_graph_launch(T4Graph *graph);
 void t4_graph_free(T4Graph *graph);

@@ -25,6 +25,7 @@ typedef struct Test {
     bool each_isa;          // and under each instruction set that the processor has
     bool each_thread_count; // and on 1, 3 and 16 threads
     bool cpu_only;          // is left out on other devices
+    bool gpu_only;          // is left out on the CPU
     struct Test *next;
 } Test;
 

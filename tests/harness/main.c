@@ -87,6 +87,7 @@ void under_each_isa_and_thread_count(Check *check, const void *context) {
 static void run_once(const Test *test, int seed) {
     current->seed = seed;
     current->description[0] = '\0';
+    t4_set_precision(T4_PRECISION_FP32);
     const char *round = getenv("T4_TEST_ROUND");
     long start = seed + SEEDS_A_ROUND * (round ? strtol(round, NULL, 10) : 0);
     t4_seed(start);
@@ -121,7 +122,7 @@ static void run_test(int index) {
 // ---- In the parent
 
 static bool is_wanted(const Test *test, char **patterns) {
-    if (test->cpu_only && strcmp(device_name(), "cpu") != 0)
+    if (strcmp(device_name(), "cpu") == 0 ? test->gpu_only : test->cpu_only)
         return false;
     for (char **pattern = patterns; *pattern; pattern++)
         if (strstr(test->name, *pattern) || strstr(test->file, *pattern))

@@ -29,7 +29,7 @@ typedef struct {
 // Where output o lies among the inputs, for T4_RESAMPLE_LINEAR.
 T4_PORTABLE double t4_linear_source(T4AxisMap map, int64_t o) {
     double source = (double)((2 * o + 1) * map.in - map.out) / (double)(2 * map.out);
-    return fmin(fmax(source, 0), (double)(map.in - 1));
+    return fmin(fmax(source, 0.0), (double)(map.in - 1));
 }
 
 // The inputs of output o, padding included.
