@@ -5,7 +5,7 @@
 install = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' tools/install-packages build \
           $(if $(findstring clang,$(CC)),clang) $(1)
 
-SELF_INSTALLING := test mnist stylegan
+SELF_INSTALLING := test test-cuda-sim mnist stylegan
 .PHONY: $(SELF_INSTALLING)
 
 # Two of them at once would fight over apt and the build folder. The inner make is still parallel.
@@ -16,6 +16,10 @@ endif
 test:
 	@$(call install,test)
 	@$(MAKE) all check
+
+test-cuda-sim:
+	@$(call install,test cuda-sim)
+	@$(MAKE) check-cuda-sim
 
 # DATA=dir names a folder of IDX files, and ARGS="--epochs 1" passes options on.
 mnist:

@@ -56,6 +56,7 @@ int main(int argc, char **argv) {
         return 1;
 
     t4_print_errors(false);
+    t4_set_precision(T4_PRECISION_FP32);
     Tally tally = {0};
     bool all_ran = true;
     for (int i = 0; i < line.operand_count; i++)
