@@ -37,6 +37,10 @@ INLINE int64_t tap_count(const Correlation *c) {
     return c->axes[DEPTH].taps * c->axes[HEIGHT].taps * c->axes[WIDTH].taps;
 }
 
+INLINE bool is_depthwise(const Correlation *c) {
+    return c->groups > 1 && c->groups == c->in_channels && c->groups == c->out_channels;
+}
+
 INLINE int64_t greatest_common_divisor(int64_t a, int64_t b) {
     while (b) {
         int64_t rest = a % b;
@@ -76,5 +80,10 @@ void direct_weight_grad(const Correlation *c);
 void depthwise_correlate(const Correlation *c);
 #define depthwise_weight_grad VARIANT(depthwise_weight_grad)
 void depthwise_weight_grad(const Correlation *c);
+
+// ---- depthwise_multiplier.c: runs one of the three kernels, if each channel has a few outputs.
+
+#define run_on_repeated_channels VARIANT(run_on_repeated_channels)
+bool run_on_repeated_channels(const T4Conv *conv, void (*kernel)(const T4Conv *conv));
 
 #endif

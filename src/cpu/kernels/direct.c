@@ -1,6 +1,7 @@
 // Convolution as a matrix product over (tap, channel), with no im2col buffer.
 #include "cpu/kernels/correlation.h"
 #include "cpu/kernels/product.h"
+#include "cpu/kernels/tile.h"
 
 // The walks through a correlation's pixels and taps, and its operands' first elements.
 typedef struct {
@@ -33,7 +34,7 @@ static Walks walks_of(const Correlation *c) {
     return w;
 }
 
-void direct_correlate(const Correlation *c) {
+static void multiply_forward(const Correlation *c) {
     Walks w = walks_of(c);
     run_product((Product){.a = w.in,
                           .b = w.weight,
@@ -52,7 +53,7 @@ void direct_correlate(const Correlation *c) {
                           .finish = c->finish});
 }
 
-void direct_weight_grad(const Correlation *c) {
+static void multiply_for_weights(const Correlation *c) {
     Walks w = walks_of(c);
     run_product((Product){.a = w.in,
                           .b = w.out,
@@ -68,4 +69,99 @@ void direct_weight_grad(const Correlation *c) {
                           .a_batch = c->in_channels / c->groups,
                           .b_batch = c->out_channels / c->groups,
                           .c_batch = c->weight_group_step});
+}
+
+// ---- With few channels on both sides, neighbouring results count as one with more channels. Its
+// filter is wider, and holds a shifted copy of the real one for each of them.
+
+static int64_t results_to_join(const Correlation *c) {
+    const Axis *x = &c->axes[WIDTH];
+    bool possible = c->groups == 1 && x->out_step == 1 && x->tap_step == 1 && tap_count(c) > 1 &&
+                    c->in_channels < LANES && result_count(c) > 64 * LANES &&
+                    (!c->finish || is_simple(c->finish));
+    int64_t best = 1;
+    double least = (double)x->taps;
+    for (int64_t count = 2; possible && count * c->out_channels <= LANES; count++) {
+        double work = (double)(x->taps + (count - 1) * x->in_step) / (double)count;
+        if (x->count % count == 0 && x->out_size == x->count && work < least) {
+            least = work;
+            best = count;
+        }
+    }
+    return best;
+}
+
+static Correlation joined(const Correlation *c, int64_t count) {
+    Correlation wide = *c;
+    Axis *x = &wide.axes[WIDTH];
+    x->taps += (count - 1) * x->in_step;
+    x->in_step *= count;
+    x->out_size = x->count /= count;
+    wide.weight_in_step = wide.out_channels *= count;
+    wide.weight_out_step = 1;
+    int64_t size = wide.in_channels * wide.out_channels;
+    for (int i = WIDTH; i >= 0; size *= wide.axes[i--].taps) {
+        wide.axes[i].weight_first = 0;
+        wide.axes[i].weight_step = size;
+    }
+    wide.weight = t4_allocate(size, sizeof(real));
+    return wide;
+}
+
+// Copies each weight to its places in the wide filter, or sums its gradient from them.
+static void relate_weights(const Correlation *c, const Correlation *wide, bool gradient) {
+    Walks own = walks_of(c);
+    int64_t shift = c->axes[WIDTH].in_step * wide->axes[WIDTH].weight_step + c->out_channels;
+    int64_t row_length = c->axes[WIDTH].taps * c->in_channels, offset = 0;
+    for (int64_t k = 0; k < t4_walk_length(&own.weight_taps); k++) {
+        t4_walk_offsets(&own.weight_taps, k, 1, &offset);
+        real *copies = wide->weight + k / row_length * wide->axes[HEIGHT].weight_step +
+                       k % row_length * wide->out_channels;
+        for (int64_t n = 0; n < c->out_channels; n++) {
+            real *weight = own.weight + offset + n * c->weight_out_step, sum = 0;
+            for (int64_t i = 0; i * c->out_channels < wide->out_channels; i++) {
+                if (gradient)
+                    *weight = sum += copies[n + i * shift];
+                else
+                    copies[n + i * shift] = *weight;
+            }
+        }
+    }
+}
+
+void direct_correlate(const Correlation *c) {
+    int64_t count = results_to_join(c);
+    if (count == 1) {
+        multiply_forward(c);
+        return;
+    }
+    Correlation wide = joined(c, count);
+    real bias[LANE_COUNT];
+    Finish finish;
+    if (c->finish) {
+        finish = *c->finish;
+        for (int64_t n = 0; n < wide.out_channels; n++)
+            bias[n] = finish.bias ? finish.bias[n % c->out_channels] : 0;
+        finish.bias = bias;
+        wide.finish = &finish;
+    }
+    if (wide.weight) {
+        relate_weights(c, &wide, false);
+        multiply_forward(&wide);
+    }
+    t4_deallocate(wide.weight);
+}
+
+void direct_weight_grad(const Correlation *c) {
+    int64_t count = results_to_join(c);
+    if (count == 1) {
+        multiply_for_weights(c);
+        return;
+    }
+    Correlation wide = joined(c, count);
+    if (wide.weight) {
+        multiply_for_weights(&wide);
+        relate_weights(c, &wide, true);
+    }
+    t4_deallocate(wide.weight);
 }

@@ -13,23 +13,32 @@ enum { CHUNK_PERIODS = 128 };
 // rough centre, so a large mean cancels before anything is squared.
 enum { SUMS, PRODUCTS, CENTRES, RESULTS };
 
-typedef struct {
+typedef struct Job {
     const T4Norm *norm;
+    const T4RunningStatistics *running;
+    const T4NormGrads *grads;
+    void (*steps)(struct Job job, T4Range samples);
+
     // For batch norm the whole batch is one sample.
     int64_t samples, pixels, channels, group_size;
     // Memory is [pictures, planes, length, inner], and either planes or inner are the channels.
     int64_t pictures, planes, length, inner;
     int64_t chunk, chunks, period;
-    int parts;
+    int parts, part; // a thread with samples of its own has one part, and its number
 
     NormPass *pass;
+    int64_t first_unit;
     Stretch whole;
     real *coefficients; // [samples, COEFFICIENTS, channels]
     real *results;      // [pictures, chunks, RESULTS, channels]
     real *rows;         // a stretch's, for each part
     int64_t rows_size;
-    double *totals; // [4, channels]
+    double *totals; // [4, channels] for each part
 } Job;
+
+static int64_t totals_size(const Job *job) {
+    return t4_round_up(4 * job->channels, 8);
+}
 
 static bool open_job(Job *job, const T4Norm *norm) {
     bool by_sample = norm->kind == T4_NORM_GROUP;
@@ -58,7 +67,7 @@ static bool open_job(Job *job, const T4Norm *norm) {
     job->coefficients = t4_allocate(
         (job->samples * COEFFICIENTS + job->pictures * job->chunks * RESULTS) * channels,
         sizeof(real));
-    job->totals = t4_allocate(4 * channels, sizeof(double));
+    job->totals = t4_allocate(job->parts * totals_size(job), sizeof(double));
     if (!job->rows || !job->coefficients || !job->totals)
         return false;
     job->results = job->coefficients + job->samples * COEFFICIENTS * channels;
@@ -153,19 +162,47 @@ static Stretch stretch_for(const Job *job, int part) {
 }
 
 // Both passes go towards where the next one starts, and so leave it its data in cache.
-static void sum_units(const void *job, T4Range range) {
+static void sum_units(const void *context, T4Range range) {
+    const Job *job = context;
+    Stretch stretch = stretch_for(job, job->part + range.part);
     for (int64_t unit = range.end - 1; unit >= range.begin; unit--)
-        run_unit(job, stretch_for(job, range.part), unit, true);
+        run_unit(job, stretch, job->first_unit + unit, true);
 }
 
-static void apply_units(const void *job, T4Range range) {
+static void apply_units(const void *context, T4Range range) {
+    const Job *job = context;
+    Stretch stretch = stretch_for(job, job->part + range.part);
     for (int64_t unit = range.begin; unit < range.end; unit++)
-        run_unit(job, stretch_for(job, range.part), unit, false);
+        run_unit(job, stretch, job->first_unit + unit, false);
 }
 
-static void run_pass(Job *job, NormPass *pass, void (*task)(const void *job, T4Range range)) {
+static int64_t units_a_sample(const Job *job) {
+    return job->pictures / job->samples * job->planes * job->chunks;
+}
+
+static void run_pass(Job *job, NormPass *pass, void (*task)(const void *job, T4Range range),
+                     T4Range samples) {
     job->pass = pass;
-    t4_parallel(job->parts, job->pictures * job->planes * job->chunks, task, job);
+    job->first_unit = samples.begin * units_a_sample(job);
+    t4_parallel(job->parts, (samples.end - samples.begin) * units_a_sample(job), task, job);
+}
+
+static void run_own_samples(const void *context, T4Range range) {
+    Job job = *(const Job *)context;
+    job.parts = 1;
+    job.part = range.part;
+    job.totals += range.part * totals_size(&job);
+    for (int64_t sample = range.begin; sample < range.end; sample++)
+        job.steps(job, (T4Range){0, sample, sample + 1});
+}
+
+// With enough samples, each thread takes its own through all steps while they are in its cache.
+static void run_steps(Job *job, void (*steps)(Job job, T4Range samples)) {
+    job->steps = steps;
+    if (job->samples % job->parts == 0 || job->samples >= 4 * (int64_t)job->parts)
+        t4_parallel(job->parts, job->samples, run_own_samples, job);
+    else
+        steps(*job, (T4Range){.end = job->samples});
 }
 
 static int64_t chunks_a_sample(const Job *job) {
@@ -176,18 +213,21 @@ static const real *results_of(const Job *job, int64_t sample, int64_t chunk) {
     return job->results + (sample * chunks_a_sample(job) + chunk) * RESULTS * job->channels;
 }
 
-static void set_forward_coefficients(const Job *job) {
+static int64_t first_statistic(const Job *job, int64_t sample) {
+    return sample * job->channels / job->group_size;
+}
+
+static void set_forward_coefficients(const Job *job, int64_t sample) {
     const real *weight = values_of(job->norm->weight), *bias = values_of(job->norm->bias);
-    const real *mean = job->norm->mean->data, *rstd = job->norm->rstd->data;
+    const real *mean = values_of(job->norm->mean) + first_statistic(job, sample);
+    const real *rstd = values_of(job->norm->rstd) + first_statistic(job, sample);
     int64_t channels = job->channels;
-    for (int64_t sample = 0; sample < job->samples; sample++) {
-        real *row = job->coefficients + sample * COEFFICIENTS * channels;
-        for (int64_t first = 0; first < channels; first += job->group_size, mean++, rstd++) {
-            for (int64_t c = first; c < first + job->group_size; c++) {
-                row[MEAN * channels + c] = *mean;
-                row[FACTOR * channels + c] = weight ? *rstd * weight[c] : *rstd;
-                row[BIAS * channels + c] = bias ? bias[c] : 0;
-            }
+    real *row = job->coefficients + sample * COEFFICIENTS * channels;
+    for (int64_t first = 0; first < channels; first += job->group_size, mean++, rstd++) {
+        for (int64_t c = first; c < first + job->group_size; c++) {
+            row[MEAN * channels + c] = *mean;
+            row[FACTOR * channels + c] = weight ? *rstd * weight[c] : *rstd;
+            row[BIAS * channels + c] = bias ? bias[c] : 0;
         }
     }
 }
@@ -220,27 +260,37 @@ static void move_towards(const Tensor4D *running, int64_t index, double value, d
     values[index] = (real)((1 - momentum) * values[index] + momentum * value);
 }
 
-static void find_statistics(const Job *job, const T4RunningStatistics *running) {
+static void find_statistics(const Job *job, int64_t sample) {
     const double *means = job->totals, *squares = means + job->channels;
     double pixels = (double)job->pixels, count = pixels * (double)job->group_size;
-    real *all_means = job->norm->mean->data, *all_rstds = job->norm->rstd->data;
-    for (int64_t sample = 0; sample < job->samples; sample++) {
-        merge_units(job, sample);
-        for (int64_t first = 0; first < job->channels; first += job->group_size) {
-            double mean = 0, total = 0;
-            for (int64_t c = first; c < first + job->group_size; c++)
-                mean += means[c] / (double)job->group_size;
-            for (int64_t c = first; c < first + job->group_size; c++)
-                total += squares[c] + pixels * (means[c] - mean) * (means[c] - mean);
-            total = total < 0 ? 0 : total;
-            *all_means++ = (real)mean;
-            *all_rstds++ = (real)(1 / sqrt(total / count + job->norm->eps));
-            if (running) {
-                move_towards(running->mean, first, mean, running->momentum);
-                move_towards(running->var, first, total / (count - 1), running->momentum);
-            }
+    int64_t index = first_statistic(job, sample);
+    merge_units(job, sample);
+    for (int64_t first = 0; first < job->channels; first += job->group_size, index++) {
+        double mean = 0, total = 0;
+        for (int64_t c = first; c < first + job->group_size; c++)
+            mean += means[c];
+        mean /= (double)job->group_size;
+        for (int64_t c = first; c < first + job->group_size; c++)
+            total += squares[c] + pixels * (means[c] - mean) * (means[c] - mean);
+        total = total < 0 ? 0 : total;
+        values_of(job->norm->mean)[index] = (real)mean;
+        values_of(job->norm->rstd)[index] = (real)(1 / sqrt(total / count + job->norm->eps));
+        if (job->running) {
+            move_towards(job->running->mean, first, mean, job->running->momentum);
+            move_towards(job->running->var, first, total / (count - 1), job->running->momentum);
         }
     }
+}
+
+static void forward_steps(Job job, T4Range samples) {
+    if (job.norm->kind != T4_NORM_FIXED)
+        run_pass(&job, sum_moments, sum_units, samples);
+    for (int64_t sample = samples.begin; sample < samples.end; sample++) {
+        if (job.norm->kind != T4_NORM_FIXED)
+            find_statistics(&job, sample);
+        set_forward_coefficients(&job, sample);
+    }
+    run_pass(&job, normaliser(job.norm->activation.formula), apply_units, samples);
 }
 
 static bool is_along_rows(const T4Norm *norm) {
@@ -255,12 +305,8 @@ void VARIANT(norm_forward)(Tensor4D *y, const T4Norm *norm, const T4RunningStati
     Job job;
     if (open_job(&job, norm)) {
         job.whole.out = y->data;
-        if (norm->kind != T4_NORM_FIXED) {
-            run_pass(&job, sum_moments, sum_units);
-            find_statistics(&job, running);
-        }
-        set_forward_coefficients(&job);
-        run_pass(&job, normaliser(norm->activation.formula), apply_units);
+        job.running = running;
+        run_steps(&job, forward_steps);
     }
     close_job(&job);
 }
@@ -282,7 +328,7 @@ static void add_units(const Job *job, int64_t sample) {
 static void set_backward_coefficients(const Job *job, int64_t sample) {
     const int64_t channels = job->channels;
     real *row = job->coefficients + sample * COEFFICIENTS * channels;
-    const real *rstd = values_of(job->norm->rstd) + sample * channels / job->group_size;
+    const real *rstd = values_of(job->norm->rstd) + first_statistic(job, sample);
     double *plain = job->totals, *products = plain + channels;
     double share =
         job->norm->kind == T4_NORM_FIXED ? 0 : 1 / (double)(job->pixels * job->group_size);
@@ -301,9 +347,32 @@ static void set_backward_coefficients(const Job *job, int64_t sample) {
     }
 }
 
-static void copy_totals(Tensor4D *out, const double *totals) {
-    for (int64_t c = 0; c < t4_numel(out); c++)
-        values_of(out)[c] = (real)totals[c];
+static void backward_steps(Job job, T4Range samples) {
+    const T4NormGrads *grads = job.grads;
+    real *z_grad = values_of(grads->addend_grad);
+    if (!z_grad && job.norm->activation.formula != T4_IDENTITY)
+        z_grad = grads->x_grad->data;
+    job.whole.grad = grads->grad->data;
+    job.whole.out = z_grad;
+    for (int64_t sample = samples.begin; sample < samples.end; sample++)
+        set_forward_coefficients(&job, sample);
+    run_pass(&job, gradient_summer(job.norm->activation.formula), sum_units, samples);
+    for (int64_t sample = samples.begin; sample < samples.end; sample++) {
+        add_units(&job, sample);
+        set_backward_coefficients(&job, sample);
+    }
+    job.whole.grad = z_grad ? z_grad : job.whole.grad;
+    job.whole.out = grads->x_grad->data;
+    run_pass(&job, write_input_gradient, apply_units, samples);
+}
+
+static void add_totals(Tensor4D *out, const Job *job, int64_t row) {
+    for (int64_t c = 0, count = t4_numel(out); c < count; c++) {
+        double sum = 0;
+        for (int part = 0; part < job->parts; part++)
+            sum += job->totals[part * totals_size(job) + row * job->channels + c];
+        values_of(out)[c] = (real)sum;
+    }
 }
 
 void VARIANT(norm_backward)(const T4NormGrads *grads, const T4Norm *norm) {
@@ -313,22 +382,10 @@ void VARIANT(norm_backward)(const T4NormGrads *grads, const T4Norm *norm) {
     }
     Job job;
     if (open_job(&job, norm)) {
-        real *z_grad = values_of(grads->addend_grad);
-        if (!z_grad && norm->activation.formula != T4_IDENTITY)
-            z_grad = grads->x_grad->data;
-        job.whole.grad = grads->grad->data;
-        job.whole.out = z_grad;
-        set_forward_coefficients(&job);
-        run_pass(&job, gradient_summer(norm->activation.formula), sum_units);
-        for (int64_t sample = 0; sample < job.samples; sample++) {
-            add_units(&job, sample);
-            set_backward_coefficients(&job, sample);
-        }
-        job.whole.grad = z_grad ? z_grad : job.whole.grad;
-        job.whole.out = grads->x_grad->data;
-        run_pass(&job, write_input_gradient, apply_units);
-        copy_totals(grads->bias_grad, job.totals + 2 * job.channels);
-        copy_totals(grads->weight_grad, job.totals + 3 * job.channels);
+        job.grads = grads;
+        run_steps(&job, backward_steps);
+        add_totals(grads->bias_grad, &job, 2);
+        add_totals(grads->weight_grad, &job, 3);
     }
     close_job(&job);
 }

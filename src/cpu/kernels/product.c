@@ -343,7 +343,7 @@ void run_product(Product product) {
     T4Walk *walks[] = {&product.a_rows, &product.a_depth, &product.b_depth, &product.c_rows};
     for (int i = 0; i < 4; i++)
         *walks[i] = t4_merged_walk(*walks[i]);
-    if (run_narrow_product(&product))
+    if (run_narrow_product(&product) || run_narrow_transposed_product(&product))
         return;
     Plan plan = {product, t4_walk_length(&product.a_rows), t4_walk_length(&product.a_depth),
                  .width = panel_width(product.columns)};
@@ -371,24 +371,4 @@ void run_product(Product product) {
     }
     t4_deallocate(plan.partials);
     t4_deallocate(plan.packed);
-}
-
-void VARIANT(matmul)(Tensor4D *out, const Tensor4D *a, const Tensor4D *b,
-                     const T4Epilogue *epilogue) {
-    int64_t rows = a->shape.dims[1], depth = a->shape.dims[2], columns = b->shape.dims[2];
-    Finish finish;
-    run_product((Product){.a = a->data,
-                          .b = b->data,
-                          .c = out->data,
-                          .a_rows = t4_straight_walk(rows, a->strides[1]),
-                          .a_depth = t4_straight_walk(depth, a->strides[2]),
-                          .b_depth = t4_straight_walk(depth, b->strides[1]),
-                          .c_rows = t4_straight_walk(rows, columns),
-                          .columns = columns,
-                          .b_step = b->strides[2],
-                          .batch = out->shape.dims[0],
-                          .a_batch = a->strides[0],
-                          .b_batch = b->strides[0],
-                          .c_batch = rows * columns,
-                          .finish = prepare_finish(&finish, epilogue, out->data, columns, 1)});
 }

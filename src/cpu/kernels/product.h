@@ -22,8 +22,11 @@ typedef struct {
 #define run_product VARIANT(run_product)
 void run_product(Product product);
 
-// Takes the product, whose walks are merged, if it has too few columns to fill the register tile.
+// Each takes the product, whose walks are merged, if it has too few columns to fill the register
+// tile and the vectors can run another way.
 #define run_narrow_product VARIANT(run_narrow_product)
 bool run_narrow_product(const Product *product);
+#define run_narrow_transposed_product VARIANT(run_narrow_transposed_product)
+bool run_narrow_transposed_product(const Product *product);
 
 #endif

@@ -66,11 +66,11 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
     }
 }
 
-bool plan_winograd(Winograd *w, const Correlation *c, bool weight_grad) {
+bool plan_winograd(Winograd *w, const Correlation *c) {
     if (c->groups > 1 || tap_count(c) < 2)
         return false;
     double direct = product_cycles(result_count(c), tap_count(c) * c->in_channels, c->out_channels);
-    if (c->out_channels < LANES && c->in_channels >= LANES && !weight_grad) // the narrow product
+    if (c->out_channels < LANES && c->in_channels >= LANES) // the narrow products
         direct *= fmin(1, (1.2 * (double)c->out_channels + 2) / (double)LANES);
     int threads = t4_parts_for(INT64_MAX, direct / 3);
     direct /= t4_parts_for(INT64_MAX, direct);
