@@ -47,7 +47,7 @@ void describe_case(const char *format, ...) __attribute__((format(printf, 1, 2))
 // Like the two options, for part of a test: a costly reference is then computed only once.
 void under_each_isa_and_thread_count(void (*check)(const void *context), const void *context);
 
-#define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 // ---- Things that last until the end of the run
 

@@ -17,6 +17,7 @@ static inline int64_t count_of(T4Shape shape) {
 static inline Index index_at(T4Shape shape, int64_t position) {
     Index index = {.rank = shape.rank};
     for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an empty shape has no positions
         index.dims[axis] = position % shape.dims[axis];
         position /= shape.dims[axis];
     }

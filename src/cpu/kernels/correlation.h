@@ -41,13 +41,11 @@ INLINE bool is_depthwise(const Correlation *c) {
     return c->groups > 1 && c->groups == c->in_channels && c->groups == c->out_channels;
 }
 
+// Of two positive numbers.
 INLINE int64_t greatest_common_divisor(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
+    for (int64_t rest; (rest = a % b); b = rest)
         a = b;
-        b = rest;
-    }
-    return a;
+    return b;
 }
 
 // The offset of a pixel's first channel.

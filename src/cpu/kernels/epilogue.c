@@ -166,9 +166,9 @@ void VARIANT(epilogue_backward)(const T4EpilogueGrads *grads, const T4Epilogue *
     b.bias_sums = grads->bias_grad ? sums : NULL;
     b.scale_sums = grads->scale_grad ? sums + (wanted - 1) * units * channels : NULL;
     t4_parallel(t4_parts_for(units, 2 * pass_cycles(count)), units, backward_range, &b);
-    if (b.bias_sums)
+    if (grads->bias_grad)
         add_up(grads->bias_grad, b.bias_sums, 1, units);
-    if (b.scale_sums)
+    if (grads->scale_grad)
         add_up(grads->scale_grad, b.scale_sums, samples, b.chunks);
     t4_deallocate(sums);
 }

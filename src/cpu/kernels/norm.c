@@ -220,7 +220,7 @@ static int64_t first_statistic(const Job *job, int64_t sample) {
 static void set_forward_coefficients(const Job *job, int64_t sample) {
     const real *weight = values_of(job->norm->weight), *bias = values_of(job->norm->bias);
     const real *mean = values_of(job->norm->mean) + first_statistic(job, sample);
-    const real *rstd = values_of(job->norm->rstd) + first_statistic(job, sample);
+    const real *rstd = (real *)job->norm->rstd->data + first_statistic(job, sample);
     int64_t channels = job->channels;
     real *row = job->coefficients + sample * COEFFICIENTS * channels;
     for (int64_t first = 0; first < channels; first += job->group_size, mean++, rstd++) {
@@ -328,7 +328,7 @@ static void add_units(const Job *job, int64_t sample) {
 static void set_backward_coefficients(const Job *job, int64_t sample) {
     const int64_t channels = job->channels;
     real *row = job->coefficients + sample * COEFFICIENTS * channels;
-    const real *rstd = values_of(job->norm->rstd) + first_statistic(job, sample);
+    const real *rstd = (real *)job->norm->rstd->data + first_statistic(job, sample);
     double *plain = job->totals, *products = plain + channels;
     double share =
         job->norm->kind == T4_NORM_FIXED ? 0 : 1 / (double)(job->pixels * job->group_size);

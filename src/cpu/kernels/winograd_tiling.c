@@ -166,8 +166,8 @@ int locate_taps(const Winograd *w, int64_t piece, int64_t *offsets) {
     return fill_grid(offsets, base, lines);
 }
 
-INLINE void locate_inputs(const Winograd *w, int64_t sample, const int64_t *result, int64_t piece,
-                          int64_t *offsets) {
+INLINE int locate_inputs(const Winograd *w, int64_t sample, const int64_t *result, int64_t piece,
+                         int64_t *offsets) {
     int64_t tap[AXES], stride = w->c->in_channels;
     find_piece(w, piece, tap);
     Line lines[AXES];
@@ -179,7 +179,7 @@ INLINE void locate_inputs(const Winograd *w, int64_t sample, const int64_t *resu
                            axis->in_size, stride);
         stride *= axis->in_size;
     }
-    fill_grid(offsets, sample * stride, lines);
+    return fill_grid(offsets, sample * stride, lines);
 }
 
 void spread_inputs(const Winograd *w, T4Range tiles, Planes to) {
@@ -191,8 +191,8 @@ void spread_inputs(const Winograd *w, T4Range tiles, Planes to) {
         int64_t sample = find_tile(w, tile, result);
         transform.scale = c->in_scale ? c->in_scale + sample * c->in_channels : NULL;
         for (int64_t piece = 0; piece < w->pieces; piece++) {
-            locate_inputs(w, sample, result, piece, offsets);
-            aim_transform(&transform, c->in, offsets, w->planes, w->zeros);
+            int count = locate_inputs(w, sample, result, piece, offsets);
+            aim_transform(&transform, c->in, offsets, count, w->zeros);
             spread(&transform);
             transform.planes += w->piece_stride;
         }
