@@ -1,5 +1,6 @@
 // Convolution with one channel a group: vectors across channels, one row of results at a time.
 #include "cpu/kernels/correlation.h"
+#include "cpu/kernels/lookahead.h"
 
 #include <string.h>
 
@@ -65,6 +66,22 @@ INLINE int64_t tap_offset(const Correlation *c, const Row *row, int64_t x, const
                      position(&c->axes[WIDTH], x, tap[WIDTH]));
 }
 
+// The next row's inputs and results, or their gradients, to be fetched in `steps` steps.
+static void look_at_next_row(const Correlation *c, Lookahead *ahead, int64_t unit, int64_t steps) {
+    Row row = row_of(c, t4_min(unit + 1, unit_count(c) - 1));
+    if (c->axes[WIDTH].count > SEGMENT || row.y_taps.begin == row.y_taps.end ||
+        row.z_taps.begin == row.z_taps.end)
+        return;
+    int64_t z = position(&c->axes[DEPTH], row.z, row.z_taps.end - 1);
+    int64_t top = position(&c->axes[HEIGHT], row.y, row.y_taps.begin);
+    int64_t bottom = position(&c->axes[HEIGHT], row.y, row.y_taps.end - 1) + 1;
+    look_ahead(&ahead[0], c->in + in_offset(c, row.sample, z, top, 0),
+               c->in + in_offset(c, row.sample, z, bottom, 0), steps);
+    const real *out = c->out + out_offset(c, row.sample, row.z, row.y, 0);
+    if (c->axes[WIDTH].out_step == 1)
+        look_ahead(&ahead[1], out, out + c->axes[WIDTH].count * c->out_channels, steps);
+}
+
 static int parts_for(const Correlation *c) {
     double cycles = (double)(result_count(c) * t4_ceil_div(c->in_channels, LANES));
     return t4_parts_for(unit_count(c), cycles * (double)(tap_count(c) + 4));
@@ -76,11 +93,14 @@ static int parts_for(const Correlation *c) {
 typedef struct {
     int64_t count[AXES], in_step[AXES], weight_step[AXES];
     int64_t pixel_step, out_step;
+    Lookahead *ahead;
 } Box;
 
 INLINE void correlate_vector(const Box *box, real *out, const real *in, const real *weight,
                              Lanes lanes, int pixels) {
     vec sums[WIDEST] = {0};
+    for (int i = 0; pixels > 1 && i < LOOKAHEADS; i++)
+        prefetch_some(&box->ahead[i]);
     for (int64_t z = 0; z < box->count[DEPTH]; z++) {
         for (int64_t y = 0; y < box->count[HEIGHT]; y++) {
             int64_t at = z * box->in_step[DEPTH] + y * box->in_step[HEIGHT];
@@ -133,7 +153,10 @@ static void correlate_row(const Correlation *c, Box *box, const Row *row, Span i
 static void correlate_range(const void *job, T4Range range) {
     const Correlation *c = job;
     const Axis *width = &c->axes[WIDTH];
-    Box box = {.pixel_step = width->in_step * c->in_channels,
+    Lookahead ahead[LOOKAHEADS] = {0};
+    int64_t steps = t4_ceil_div(c->in_channels, LANES) * t4_max(width->count / WIDEST, 1);
+    Box box = {.ahead = ahead,
+               .pixel_step = width->in_step * c->in_channels,
                .out_step = width->out_step * c->out_channels};
     for (int i = 0; i < AXES; i++) {
         box.in_step[i] = c->axes[i].tap_step * in_offset(c, 0, i == DEPTH, i == HEIGHT, i == WIDTH);
@@ -148,6 +171,7 @@ static void correlate_range(const void *job, T4Range range) {
         Row row = row_of(c, unit);
         box.count[DEPTH] = row.z_taps.end - row.z_taps.begin;
         box.count[HEIGHT] = row.y_taps.end - row.y_taps.begin;
+        look_at_next_row(c, ahead, unit, steps);
         correlate_row(c, &box, &row, interior);
         if (c->finish)
             finish_pixels(c->finish, c->out + out_offset(c, row.sample, row.z, row.y, row.x.begin),
@@ -184,12 +208,12 @@ INLINE void add_products(real *sums, const real *in, int64_t in_step, const real
 }
 
 static void add_row_products(real *sums, const real *in, int64_t in_step, const real *grad,
-                             int64_t pixels, int64_t channels) {
-    FOR_EACH_VECTOR(i, lanes, channels,
+                             int64_t pixels, int64_t channels, Lookahead *ahead) {
+    FOR_EACH_VECTOR(i, lanes, channels, prefetch_some(&ahead[0]); prefetch_some(&ahead[1]);
                     add_products(sums + i, in + i, in_step, grad + i, channels, pixels, lanes));
 }
 
-static void add_row(const Correlation *c, real *sums, const Row *row) {
+static void add_row(const Correlation *c, real *sums, const Row *row, Lookahead *ahead) {
     for (int64_t x = 0; x < c->axes[WIDTH].taps; x++) {
         Span span = overlap(results_inside(&c->axes[WIDTH], x), row->x);
         for (int64_t z = row->z_taps.begin; z < row->z_taps.end && span.begin < span.end; z++)
@@ -198,16 +222,19 @@ static void add_row(const Correlation *c, real *sums, const Row *row) {
                                  c->in + tap_offset(c, row, span.begin, (int64_t[]){z, y, x}),
                                  c->axes[WIDTH].in_step * c->in_channels,
                                  c->out + out_offset(c, row->sample, row->z, row->y, span.begin),
-                                 span.end - span.begin, c->in_channels);
+                                 span.end - span.begin, c->in_channels, ahead);
     }
 }
 
 static void weight_grad_range(const void *context, T4Range range) {
     const WeightJob *job = context;
     real *sums = memset(job->sums + range.part * job->size, 0, job->size * sizeof(real));
+    Lookahead ahead[LOOKAHEADS] = {0};
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         Row row = row_of(job->c, unit);
-        add_row(job->c, sums, &row);
+        look_at_next_row(job->c, ahead, unit,
+                         tap_count(job->c) * t4_ceil_div(job->c->in_channels, LANES));
+        add_row(job->c, sums, &row, ahead);
     }
 }
 

@@ -22,13 +22,6 @@ INLINE void store_tile(const Panel *panel, int64_t first_row, vec sums[TALLEST][
     }
 }
 
-INLINE void prefetch_some(Lookahead *ahead) {
-    const char *next = ahead->next, *stop = next + t4_min(ahead->bytes_a_tile, ahead->end - next);
-    for (; next < stop; next += 64)
-        __builtin_prefetch(next, 0, 2);
-    ahead->next = next;
-}
-
 // Rows past the panel's end repeat its last one, and are not stored.
 INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int vectors) {
     const real *a[TALLEST];

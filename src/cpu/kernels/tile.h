@@ -2,29 +2,12 @@
 #ifndef T4_CPU_TILE_H
 #define T4_CPU_TILE_H
 
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/lookahead.h"
 
 enum {
     PANEL_VECTORS = VEC_REGISTERS / 8, // the most columns of a tile, in vectors
     TILE_ROWS = 24,                    // a multiple of every tile's height
 };
-
-// Memory that will be needed soon. Tiles prefetch a few lines of it each, so that the wait for
-// memory overlaps their arithmetic.
-typedef struct {
-    const char *next, *end;
-    int64_t bytes_a_tile;
-} Lookahead;
-
-enum { LOOKAHEADS = 2 };
-
-// Moves the end on, and spreads what is left over about `tiles` tiles.
-INLINE void look_ahead(Lookahead *ahead, const real *from, const real *to, int64_t tiles) {
-    if (!ahead->next || ahead->next < (const char *)from)
-        ahead->next = (const char *)from;
-    ahead->end = (const char *)to;
-    ahead->bytes_a_tile = t4_min(t4_round_up((ahead->end - ahead->next) / tiles + 1, 64), 2048);
-}
 
 // c[c_rows[m] + n] (+)= the sum over k of a[a_rows[m] + a_depth[k]] * b[k * b_stride + n]
 //
