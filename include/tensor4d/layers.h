@@ -31,7 +31,7 @@ T4Module *t4_sequential_with(int count, T4Module *const *layers);
 bool t4_append(T4Module *sequential, T4Module *layer);
 
 typedef struct {
-    T4Module *shortcut; // the identity if NULL
+    T4Module *shortcut; // NULL is the identity or, while there is an error, a part that failed
     T4Activation act;
     double alpha;
     const char *name;

@@ -65,7 +65,7 @@ static bool convert_all(const char *caller, T4Module *module, Conversion convers
         return state.count == 0;
     t4_trace_begin(caller, false);
     T4Scope scope = t4_scope_begin();
-    Tensor4D **fresh = t4_allocate(state.count, sizeof *fresh);
+    Tensor4D **fresh = t4_allocate(state.count, sizeof(Tensor4D *));
     bool done = fresh != NULL;
     for (int i = 0; done && i < state.count; i++)
         done = (fresh[i] = converted(state.tensors[i], state.names[i], conversion)) != NULL;

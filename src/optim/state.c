@@ -56,7 +56,7 @@ static bool list_slot(T4TensorList *list, int index, const T4Slot *slot, T4Updat
     Tensor4D *tensors[] = {slot->steps, slot->first, slot->second, slot->master};
     const char *names[] = {"step", is_adam ? "exp_avg" : "momentum_buffer",
                            is_adam ? "exp_avg_sq" : "square_avg", "master"};
-    for (size_t i = 0; i < sizeof tensors / sizeof *tensors; i++)
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (tensors[i] && !t4_list_add(list, tensors[i], t4_format("%d.%s", index, names[i])))
             return false;
     return true;

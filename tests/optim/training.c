@@ -54,7 +54,7 @@ static void train(Training training, int steps) {
 // All values, in one f64 vector.
 static Tensor4D *snapshot(T4Tensors list) {
     T4Scope scope = t4_no_grad_begin();
-    Tensor4D **parts = test_allocate(list.count, sizeof *parts);
+    Tensor4D **parts = test_allocate(list.count, sizeof(Tensor4D *));
     for (int i = 0; i < list.count; i++)
         parts[i] = t4_cast(t4_reshape(list.tensors[i], T4_SHAPE(-1)), T4_F64);
     return t4_scope_return(scope, t4_concat_with(0, list.count, parts));
