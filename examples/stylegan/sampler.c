@@ -37,7 +37,7 @@ Tensor4D *seeded_ws(const Sampler *sampler, int64_t first, int count) {
     Tensor4D *z = t4_zeros(T4_SHAPE(count, sampler->config.latent));
     Tensor4D *labels = t4_zeros(T4_SHAPE(count), .dtype = T4_I64);
     for (int i = 0; i < count; i++) {
-        t4_seed((uint64_t)first + i);
+        t4_set_random_state((T4Random){.seed = (uint64_t)first + i});
         t4_assign(row(z, i), t4_randn(T4_SHAPE(sampler->config.latent)));
         t4_fill(row(labels, i), label_of(sampler, first + i));
     }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { UNSET = -1 };
+enum { UNSET = -2 }; // below the range of every flag
 
 // The flags that choose a preset, and those that override it.
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     X("path-weight", path_weight, "of the path-length penalty (StyleGAN2: 2, else 0)", .min = 0)  \
     X("mixing", mixing, "the chance of style mixing (StyleGAN2: 0.9, else 0)", .max = 1)          \
     X("ada-images", ada.images, "that take p from 0 to 1 (50000, 500000)", .min = 1)              \
-    X("ada-target", ada.target, "for the mean sign of real images' scores (0.6)", .max = 1)       \
+    X("ada-target", ada.target, "for real images' mean sign (0.6)", .min = -1, .max = 1)          \
     X("blur", blur, "of the discriminator's view at first (0; full StyleGAN3-R: 10)", .max = 100)
 
 static Recipe chosen_recipe(const Choices *c, bool from_weights) {
