@@ -16,12 +16,6 @@ static void write_photos(void) {
     }
 }
 
-static void assert_says(Outcome outcome, int status, const char *text) {
-    ck_assert_msg(outcome.status == status &&
-                      (strstr(outcome.errors, text) || strstr(outcome.output, text)),
-                  "status %d: %s%s", outcome.status, outcome.errors, outcome.output);
-}
-
 TEST(classify_learns_from_a_few_pictures_and_predicts, .cpu_only = true) {
     write_photos();
     assert_says(TRAIN("run", "--epochs=6"), 0, "red \"&\"\\t写\ntest accuracy 100.00%\n");

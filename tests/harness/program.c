@@ -31,3 +31,9 @@ Outcome run_program_with(const char **words) {
     return (Outcome){WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_and_close(output),
                      read_and_close(errors)};
 }
+
+void assert_says(Outcome outcome, int status, const char *text) {
+    ck_assert_msg(outcome.status == status &&
+                      (strstr(outcome.errors, text) || strstr(outcome.output, text)),
+                  "status %d: %s%s", outcome.status, outcome.errors, outcome.output);
+}

@@ -13,4 +13,7 @@ typedef struct {
 #define run_program(name, ...) run_program_with((const char *[]){name, __VA_ARGS__, NULL})
 Outcome run_program_with(const char **words);
 
+// The program ended with this status, and printed the text on either stream.
+void assert_says(Outcome outcome, int status, const char *text);
+
 #endif
