@@ -10,6 +10,7 @@ enum { X, WEIGHT, BIAS, ADDEND, MEAN, RSTD };
 typedef struct {
     T4Norm norm;
     T4Shape parameters;
+    bool stays_row_major;
 } Form;
 
 static bool is_along_rows(const Form *form) {
@@ -130,7 +131,8 @@ static Tensor4D *normalise(const char *name, Form form, Tensor4D **tensors,
     T4Record record = {name, norm_backward, T4_ATTRIBUTES(form)};
     for (int i = X; i <= RSTD; i++)
         record.inputs[i] = record.saved[i] = tensors[i];
-    return t4_record(y, &record);
+    y = t4_record(y, &record);
+    return form.stays_row_major ? t4_in_layout(y, t4_row_major_order(t4_rank(y))) : y;
 }
 
 static bool begin(T4Op *op, const char *name, Tensor4D **x, T4NormOptions *options) {
@@ -148,7 +150,7 @@ static Tensor4D *row_norm(const char *name, T4NormKind kind, Tensor4D *x, T4Norm
     int axes = options.axes ? options.axes : (int)t4_max(t4_rank(model), 1);
     if (axes < 1 || axes > x->shape.rank)
         return t4_op_fail(&op, "input %s does not have %d trailing axes", T4_DIMS(x), axes);
-    Form form = {{kind, .samples = 1, .pixels = 1, .groups = 1}, {.rank = axes}};
+    Form form = {{kind, .samples = 1, .pixels = 1, .groups = 1}, .parameters = {.rank = axes}};
     for (int axis = 0, first = x->shape.rank - axes; axis < x->shape.rank; axis++) {
         if (axis < first)
             form.norm.samples *= x->shape.dims[axis];
@@ -177,10 +179,11 @@ static bool channel_form(Form *form, T4NormKind kind, const Tensor4D *x, int gro
         return t4_fail("the channels of input %s are not divisible by %d groups", T4_DIMS(x),
                        groups);
     *form = (Form){{kind, x->shape.dims[0], t4_count_from(x->shape, 2), channels, .groups = groups},
-                   T4_SHAPE(channels)};
+                   .parameters = T4_SHAPE(channels)};
     // Row-major pictures stay so, unless they are too small for a loop each.
-    form->norm.planar = x->device == T4_CPU && form->norm.pixels >= 100 && channels > 1 &&
-                        t4_has_layout(x, t4_row_major_order(x->shape.rank));
+    form->stays_row_major = form->norm.pixels >= 100 && channels > 1 &&
+                            t4_has_layout(x, t4_row_major_order(x->shape.rank));
+    form->norm.planar = form->stays_row_major && x->device == T4_CPU;
     return true;
 }
 

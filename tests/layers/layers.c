@@ -181,3 +181,22 @@ TEST(initializers_give_their_variances) {
     assert_spread(t4_sub_scalar(weight, 5), 2, false);
     assert_fails(t4_init_xavier(VECTOR(1, 2)), "[2]", "two axes");
 }
+
+// A sequential pools before the bias and the activation where that changes nothing.
+TEST(a_convolution_and_its_pooling_equal_the_two_in_turn, .seeds = T4_ACTIVATION_COUNT + 1) {
+    bool falls = test_seed() == T4_ACTIVATION_COUNT;
+    T4Module *net =
+        t4_sequential(t4_conv2d_layer(3, 5, 3, .act = falls ? T4_LEAKY_RELU : test_seed(),
+                                      .alpha = falls ? -2 : 0.3),
+                      t4_max_pool2d_layer(3, .stride = 2, .padding = 1));
+    t4_cast_module(net, T4_F64);
+    Tensor4D *x = t4_mul_scalar(t4_randn(T4_SHAPE(2, 3, 9, 8), .dtype = T4_F64), 5);
+    Tensor4D *got = t4_forward(net, x), *seed = t4_randn(t4_shape(got), .dtype = T4_F64);
+    Tensor4D *want = t4_forward(t4_child(net, 1), t4_forward(t4_child(net, 0), x));
+    assert_close(got, want, 1e-12);
+    T4Tensors parameters = t4_parameters(net);
+    for (int i = 0; i < parameters.count; i++)
+        assert_close(t4_grad(got, parameters.tensors[i], .seed = seed),
+                     t4_grad(want, parameters.tensors[i], .seed = seed), 1e-12);
+    t4_free_module(net);
+}

@@ -136,6 +136,17 @@ TEST(small_convolutions_match_their_chains, .seeds = 90, .each_isa = true) {
     assert_conv_fuses(random_conv_shapes(groups, ins, outs, 5));
 }
 
+// The CPU applies these two in its registers, on each path of its own.
+TEST(bias_and_relu_match_their_chain, .seeds = 4, .each_isa = true) {
+    const int channels[][2] = {{1, 4}, {40, 3}, {33, 35}, {5, 70}};
+    const int *c = channels[test_seed()];
+    Form form = {CONV, T4_CONV_OPTIONS(.padding = 1), T4_BIAS_ACT_OPTIONS(.act = T4_RELU)};
+    Tensor4D *in[INPUTS] = {random_tensor(T4_SHAPE(2, c[0], 24, 24), T4_F32),
+                            random_tensor(T4_SHAPE(c[1], c[0], 3, 3), T4_F32),
+                            [BIAS] = random_tensor(T4_SHAPE(c[1]), T4_F32)};
+    assert_close(fused(in, &form), chain(in, &form), 1e-5);
+}
+
 TEST(winograd_matches_its_chain, .seeds = 18, .each_thread_count = true) {
     T4ConvOptions options = T4_CONV_OPTIONS(.padding = 1, .stride = 1 + test_seed() / 12);
     int64_t kernel = options.stride == 1 ? 3 : 6, size = test_seed() % 2 ? 9 : 25;

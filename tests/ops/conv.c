@@ -68,7 +68,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 15 };
+enum { PATHS = 21 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -96,6 +96,15 @@ static ConvShapes path_shapes(int index) {
         // Depthwise with rows in several segments, and with a multiplier
         PATH((2, 19, 700), (19, 1, 7), .groups = 19, .padding = 3),
         PATH((2, 12, 9, 9), (24, 1, 3, 3), .groups = 12, .padding = 1),
+        PATH((2, 9, 9, 9), (27, 1, 3, 3), .groups = 9, .stride = 2),
+        // Few outputs: vectors along the inputs
+        PATH((2, 37, 12, 13), (3, 37, 3, 3), .padding = 1),
+        PATH((2, 90, 11, 9), (6, 90, 1, 1)),
+        // Few channels on both sides: neighbouring results joined
+        PATH((3, 1, 22, 24), (6, 1, 5, 5), .padding = 2),
+        PATH((2, 2, 3, 20, 49), (2, 2, 2, 3, 3), .strides = {1, 1, 2}),
+        // Many small groups, in chunks of pixels
+        PATH((2, 48, 30, 31), (40, 6, 3, 1), .groups = 8),
     };
     return paths[index];
 }

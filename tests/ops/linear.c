@@ -66,6 +66,13 @@ TEST(large_products_match_plain_loops, .seeds = 12) {
     assert_multiplies(size[0] ? T4_SHAPE(size[0]) : T4_SCALAR, size[1], size[2], size[3]);
 }
 
+// One row or a few columns, with either operand's values neighbouring in either direction.
+TEST(narrow_products_match_plain_loops, .seeds = 24) {
+    int rows = test_seed() % 3 ? random_int(60, 300) : 1, depth = random_int(30, 300);
+    assert_multiplies(test_seed() % 4 ? T4_SCALAR : T4_SHAPE(2), rows, depth,
+                      rows == 1 ? random_int(60, 300) : random_int(1, 9));
+}
+
 TEST(a_vector_is_a_row_or_a_column) {
     Tensor4D *matrix = TENSOR(T4_SHAPE(2, 2), 1, 2, 3, 4), *vector = VECTOR(1, 10);
     assert_equal(t4_matmul(matrix, vector), VECTOR(21, 43));

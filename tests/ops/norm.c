@@ -126,7 +126,8 @@ static T4Shape small_shape(void) {
 }
 
 static T4Shape large_shape(void) {
-    const T4Shape shapes[] = {T4_SHAPE(1, 6, 70, 61), T4_SHAPE(5, 70, 9, 8), T4_SHAPE(90, 300)};
+    const T4Shape shapes[] = {T4_SHAPE(1, 6, 70, 61), T4_SHAPE(5, 70, 9, 8), T4_SHAPE(90, 300),
+                              T4_SHAPE(12, 12, 15, 13)};
     return shapes[test_seed() / KINDS % LENGTH(shapes)];
 }
 
@@ -145,8 +146,8 @@ static void check_values(const void *context) {
     assert_close(fused(c->inputs, c), c->want, t4_dtype(c->inputs[X]) == T4_F32 ? 1e-5 : 1e-12);
 }
 
-TEST(norms_match_plain_loops, .seeds = 15 * KINDS) {
-    T4Shape shape = test_seed() < 3 * KINDS ? large_shape() : small_shape();
+TEST(norms_match_plain_loops, .seeds = 16 * KINDS) {
+    T4Shape shape = test_seed() < 4 * KINDS ? large_shape() : small_shape();
     Case c = random_case(shape, RANDOM_CHOICE(T4_F32, T4_F32, T4_F64));
     c.want = plain_norm(&c);
     under_each_isa_and_thread_count(check_values, &c);
@@ -159,10 +160,20 @@ TEST(norms_match_their_chains, .seeds = 16 * KINDS, .each_isa = true) {
     assert_same_to_second_order(fused, chain, INPUTS, c.inputs, &c, dtype == T4_F32 ? 1e-3 : 1e-9);
 }
 
-TEST(large_norms_match_their_chains, .seeds = 3 * KINDS) {
+TEST(large_norms_match_their_chains, .seeds = 4 * KINDS) {
     t4_set_threads(test_seed() % 2 ? 3 : 16);
     Case c = random_case(large_shape(), T4_F64);
     track_some(&c);
+    assert_same_to_second_order(fused, chain, INPUTS, c.inputs, &c, 1e-9);
+}
+
+TEST(row_major_pictures_stay_so, .seeds = 2 * KINDS, .each_thread_count = true) {
+    Case c =
+        random_case(test_seed() < KINDS ? T4_SHAPE(1, 6, 95, 97) : T4_SHAPE(6, 12, 15, 13), T4_F64);
+    c.inputs[X] = t4_set_requires_grad(t4_contiguous(c.inputs[X]), true);
+    Tensor4D *y = fused(c.inputs, &c);
+    ck_assert_int_eq(t4_stride(y, 3), 1);
+    assert_close(y, plain_norm(&c), 1e-12);
     assert_same_to_second_order(fused, chain, INPUTS, c.inputs, &c, 1e-9);
 }
 

@@ -13,7 +13,7 @@ typedef enum {
 } T4NormKind;
 
 // x, the addend, y and their gradients are dense [samples, pixels, channels] in memory or, if
-// `planar`, [samples, channels, pixels].
+// `planar`, which only the CPU is asked for, [samples, channels, pixels].
 typedef struct {
     T4NormKind kind;
     int64_t samples, pixels, channels, groups;
