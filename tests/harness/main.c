@@ -29,6 +29,14 @@ static Test *first_test, **after_last_test = &first_test;
 static int test_count;
 static Run *runs, *current;
 
+#ifdef T4_UNCACHED
+// A request for more than the machine has gets NULL, as it does without AddressSanitizer.
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "allocator_may_return_null=1";
+}
+#endif
+
 void register_test(Test *test) {
     *after_last_test = test;
     after_last_test = &test->next;
