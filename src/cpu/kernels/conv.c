@@ -78,54 +78,59 @@ static Correlation phase_correlation(const T4Conv *conv, int64_t phase) {
 
 // ---- The kernels
 
-typedef struct {
-    Correlation correlation;
+static void run_one(Correlation *c, const Stage *stage, bool weight_grad) {
     Winograd winograd;
-    bool by_winograd;
-} Step;
-
-static void run_step(Step *step, const Stage *stage, bool weight_grad) {
-    Correlation *c = &step->correlation;
-    if (step->by_winograd) {
-        (weight_grad ? winograd_weight_grad : winograd_correlate)(&step->winograd);
+    if (plan_winograd(&winograd, c)) {
+        (weight_grad ? winograd_weight_grad : winograd_correlate)(&winograd);
         return;
     }
     read_from_stage(c, stage);
-    if (is_depthwise(c))
-        (weight_grad ? depthwise_weight_grad : depthwise_correlate)(c);
-    else
-        (weight_grad ? direct_weight_grad : direct_correlate)(c);
+    (weight_grad ? direct_weight_grad : direct_correlate)(c);
 }
 
-// The steps share one input, and so one stage.
-static void run_steps(Step *steps, int64_t count, const T4Epilogue *epilogue, bool weight_grad) {
-    const Correlation source = steps->correlation;
+static void run_depthwise(Correlation *phases, int64_t count, const Stage *stage,
+                          bool weight_grad) {
+    for (int64_t i = 0; i < count; i++)
+        read_from_stage(&phases[i], stage);
+    if (weight_grad)
+        depthwise_weight_grad(phases);
+    else
+        depthwise_correlate(phases, count);
+}
+
+// The phases share one input, and so one stage.
+static void run_phases(Correlation *phases, int64_t count, const T4Epilogue *epilogue,
+                       bool weight_grad) {
+    const Correlation source = *phases;
     const Axis *axes = source.axes;
     Finish prepared;
     const Finish *finish =
         prepare_finish(&prepared, epilogue, source.out, source.out_channels,
                        axes[DEPTH].out_size * axes[HEIGHT].out_size * axes[WIDTH].out_size);
     Stage stage = unpadded_stage(&source);
-    for (Step *step = steps; step < steps + count; step++) {
-        step->correlation.finish = finish;
-        step->by_winograd = plan_winograd(&step->winograd, &step->correlation);
-        if (!step->by_winograd)
-            extend_stage(&stage, &step->correlation);
+    for (Correlation *c = phases; c < phases + count; c++) {
+        c->finish = finish;
+        if (!plan_winograd(&(Winograd){0}, c))
+            extend_stage(&stage, c);
     }
-    bool ready = fill_stage(&stage);
-    for (Step *step = steps; ready && step < steps + count; step++)
-        run_step(step, &stage, weight_grad);
+    if (!fill_stage(&stage))
+        return;
+    if (is_depthwise(&source))
+        run_depthwise(phases, count, &stage, weight_grad);
+    else
+        for (int64_t i = 0; i < count; i++)
+            run_one(&phases[i], &stage, weight_grad);
     t4_deallocate(stage.data);
 }
 
 void VARIANT(conv_forward)(const T4Conv *conv) {
     if (!run_on_repeated_channels(conv, VARIANT(conv_forward)))
-        run_steps(&(Step){.correlation = forward_correlation(conv)}, 1, conv->epilogue, false);
+        run_phases((Correlation[]){forward_correlation(conv)}, 1, conv->epilogue, false);
 }
 
 void VARIANT(conv_weight_grad)(const T4Conv *conv) {
     if (!run_on_repeated_channels(conv, VARIANT(conv_weight_grad)))
-        run_steps(&(Step){.correlation = forward_correlation(conv)}, 1, NULL, true);
+        run_phases((Correlation[]){forward_correlation(conv)}, 1, NULL, true);
 }
 
 void VARIANT(conv_input_grad)(const T4Conv *conv) {
@@ -133,11 +138,11 @@ void VARIANT(conv_input_grad)(const T4Conv *conv) {
         return;
     const T4ConvGeometry *g = &conv->geometry;
     int64_t count = phases_along(g, DEPTH) * phases_along(g, HEIGHT) * phases_along(g, WIDTH);
-    Step *steps = t4_allocate_raw(count, sizeof *steps);
-    if (!steps)
+    Correlation *phases = t4_allocate_raw(count, sizeof *phases);
+    if (!phases)
         return;
     for (int64_t phase = 0; phase < count; phase++)
-        steps[phase].correlation = phase_correlation(conv, phase);
-    run_steps(steps, count, conv->epilogue, false);
-    t4_deallocate(steps);
+        phases[phase] = phase_correlation(conv, phase);
+    run_phases(phases, count, conv->epilogue, false);
+    t4_deallocate(phases);
 }

@@ -75,7 +75,7 @@ void direct_weight_grad(const Correlation *c);
 // ---- depthwise.c: one channel a group. It takes no in_scale.
 
 #define depthwise_correlate VARIANT(depthwise_correlate)
-void depthwise_correlate(const Correlation *c);
+void depthwise_correlate(const Correlation *phases, int64_t count);
 #define depthwise_weight_grad VARIANT(depthwise_weight_grad)
 void depthwise_weight_grad(const Correlation *c);
 

@@ -150,8 +150,7 @@ static void correlate_row(const Correlation *c, Box *box, const Row *row, Span i
     }
 }
 
-static void correlate_range(const void *job, T4Range range) {
-    const Correlation *c = job;
+static void correlate_range(const Correlation *c, T4Range range) {
     const Axis *width = &c->axes[WIDTH];
     Lookahead ahead[LOOKAHEADS] = {0};
     int64_t steps = t4_ceil_div(c->in_channels, LANES) * t4_max(width->count / WIDEST, 1);
@@ -163,7 +162,7 @@ static void correlate_range(const void *job, T4Range range) {
         box.weight_step[i] = c->axes[i].weight_step;
     }
     int64_t offsets[SEGMENT];
-    for (int i = 0; c->finish && i < SEGMENT; i++)
+    for (int i = 0; c->finish && i < t4_min(SEGMENT, width->count); i++)
         offsets[i] = i * box.out_step;
     Span interior = overlap(results_inside(width, 0), results_inside(width, width->taps - 1));
 
@@ -179,8 +178,25 @@ static void correlate_range(const void *job, T4Range range) {
     }
 }
 
-void depthwise_correlate(const Correlation *c) {
-    t4_parallel(parts_for(c), unit_count(c), correlate_range, c);
+typedef struct {
+    const Correlation *phases;
+    int64_t count;
+    int chunks;
+} Phases;
+
+// Phases share their input and fill the same rows, so they take turns on chunks that stay in cache.
+static void correlate_chunks(const void *job, T4Range range) {
+    const Phases *all = job;
+    for (int64_t chunk = range.begin; chunk < range.end; chunk++)
+        for (const Correlation *c = all->phases; c < all->phases + all->count; c++)
+            correlate_range(c, t4_range_of((int)chunk, all->chunks, unit_count(c)));
+}
+
+void depthwise_correlate(const Correlation *phases, int64_t count) {
+    int parts = parts_for(phases);
+    int64_t bytes = count * result_count(phases) * phases->out_channels * (int64_t)sizeof(real);
+    int64_t chunks = count == 1 ? parts : t4_round_up(t4_min(bytes >> 17, 1 << 20) + 1, parts);
+    t4_parallel(parts, chunks, correlate_chunks, &(Phases){phases, count, (int)chunks});
 }
 
 // ---- Weight gradient

@@ -20,23 +20,32 @@ const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *o
     return finish;
 }
 
+INLINE void finish_vector(const Finish *f, int64_t start, int64_t c, const real *scale, vec noise,
+                          Lanes lanes) {
+    vec z = load_lanes(f->in + start + c, lanes);
+    z = scale ? z * load_lanes(scale + c, lanes) : z;
+    z += f->addend && !f->addend_per_pixel ? load_lanes(f->addend + start + c, lanes) : noise;
+    z = f->bias ? z + load_lanes(f->bias + c, lanes) : z;
+    // The same as leaky_clamp_value() in fewer instructions, as the slope is not negative.
+    z *= f->gain;
+    z = f->slope == 0 ? at_least(z, splat(0))
+                      : at_least(z, splat(0)) + f->slope * at_most(z, splat(0));
+    store_lanes(f->out + start + c, at_most(at_least(z, splat(-f->clamp)), splat(f->clamp)), lanes);
+}
+
 void finish_pixels(const Finish *finish, const real *pixels, const int64_t *offsets, int64_t count,
                    int64_t channel, int64_t width) {
     const Finish f = *finish;
-    int64_t base = pixels - f.out, end = channel + width;
-    for (int64_t i = 0; i < count; i++) {
+    // Products with these find a pixel and its sample faster than divisions do.
+    double per_pixel = 1 / (double)f.channels, per_sample = 1 / (double)f.sample_size;
+    for (int64_t i = 0, base = pixels - f.out; i < count; i++) {
         int64_t start = base + offsets[i];
-        const real *scale = f.scale ? f.scale + start / f.sample_size * f.channels : NULL;
-        const real *addend = f.addend && !f.addend_per_pixel ? f.addend + start : NULL;
-        vec noise = splat(f.addend && f.addend_per_pixel ? f.addend[start / f.channels] : 0);
-        for (int64_t c = channel; c < end; c += LANES) {
-            Lanes lanes = first_lanes(end - c);
-            vec z = load_lanes(f.in + start + c, lanes);
-            z = scale ? z * load_lanes(scale + c, lanes) : z;
-            z += addend ? load_lanes(addend + c, lanes) : noise;
-            z = f.bias ? z + load_lanes(f.bias + c, lanes) : z;
-            store_lanes(f.out + start + c, leaky_clamp_value(z * f.gain, f.slope, f.clamp), lanes);
-        }
+        double within = (double)start + 0.5;
+        const real *scale = f.scale ? f.scale + (int64_t)(within * per_sample) * f.channels : NULL;
+        vec noise =
+            splat(f.addend && f.addend_per_pixel ? f.addend[(int64_t)(within * per_pixel)] : 0);
+        FOR_EACH_VECTOR(c, lanes, width,
+                        finish_vector(&f, start, channel + c, scale, noise, lanes));
     }
 }
 

@@ -322,10 +322,8 @@ static void choose_blocks(Plan *plan) {
     int64_t columns = t4_ceil_div(p->columns, plan->column_parts);
     plan->column_block = even_block(columns, MOST_COLUMNS, plan->width);
     int64_t most = t4_min(MOST_DEPTH, B_BLOCK_BYTES / (int64_t)sizeof(real) / plan->column_block);
-    if (p->a_rows.stride[T4_WALK_AXES - 1] == 1) // a cache line a step, which the next tile reuses
-        most = t4_min(most, 192);
     if (plan->rows <= FEW_ROWS) // b is the stream, and two blocks of it are in cache at once
-        most = t4_min(most / 2, 256);
+        most = t4_min(most / 2, 512);
     plan->depth_block = even_block(t4_max(t4_ceil_div(plan->depth, plan->depth_parts), 1), most, 1);
     plan->packed_size = plan->depth_block * plan->column_block;
 }

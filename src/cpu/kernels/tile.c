@@ -44,6 +44,12 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
     for (int i = 0; panel->ahead && i < LOOKAHEADS; i++)
         prefetch_some(&panel->ahead[i]);
 
+    for (int64_t m = 0; panel->accumulate && m < t4_min(height, rows); m++) {
+        UNROLL
+        for (int v = 0; v < vectors; v += 64 / VEC_BYTES)
+            __builtin_prefetch(panel->c + panel->c_rows[first_row + m] + v * LANES, 1);
+    }
+
     const real *b = panel->b;
     const int64_t b_stride = panel->b_stride, *end = panel->a_depth + panel->depth;
     for (const int64_t *offset = panel->a_depth; offset != end; offset++, b += b_stride) {

@@ -7,7 +7,7 @@
 
 #include "cpu/kernels/copy.h"
 
-enum { WEIGHT_BLOCK = 32 }; // steps of depth that are transformed at once
+enum { WEIGHT_BLOCK = 64 }; // steps of depth that are transformed at once
 
 // One thread's memory.
 typedef struct {
