@@ -11,7 +11,7 @@ cpu-objects: $(filter $(BUILD)/obj/kernels/% $(BUILD)/obj/src/cpu/%,$(LIBRARY_OB
 
 compile-neon:
 	@tools/install-packages neon
-	@$(NEON_MAKE) cpu-objects
+	+@$(NEON_MAKE) cpu-objects
 
 $(NEON)/root:
 	tools/unpack-arm-libraries $@.new && mv $@.new $@
@@ -19,7 +19,7 @@ $(NEON)/root:
 # Tests start the programs that lie beside them, so scripts there start the emulator.
 test-neon: $(NEON)/root
 	@tools/install-packages test neon qemu
-	@PKG_CONFIG_SYSROOT_DIR=$< PKG_CONFIG_LIBDIR=$(NEON_LIBRARIES)/pkgconfig $(NEON_MAKE) \
+	+@PKG_CONFIG_SYSROOT_DIR=$< PKG_CONFIG_LIBDIR=$(NEON_LIBRARIES)/pkgconfig $(NEON_MAKE) \
 	    CPPFLAGS=-isystem$</usr/include LDFLAGS=-L$(NEON_LIBRARIES) \
 	    $(addprefix $(NEON)/bin/,tests $(PROGRAMS))
 	@mkdir -p $(NEON)/run && cp $(NEON)/bin/tests $(NEON)/run
