@@ -60,10 +60,10 @@ static void read_row(vec *row, const Job *job, const Planes *planes, int64_t y) 
     vec bias = planes->bias;
     if (step > FEW_CHANNELS) {
         const real *pixels = row_of(job->in, planes->first, y);
-        int64_t ahead = y + 2 < job->in->shape.dims[2] ? 2 * width * step : 0;
+        int64_t ahead = y + 2 < job->in->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
         Lanes lanes = first_lanes(planes->count);
         for (int64_t x = 0; x < width; x++) {
-            __builtin_prefetch(pixels + x * step + ahead + planes->count - 1, 0, 2);
+            __builtin_prefetch(pixels + x * step + ahead, 0, 2);
             row[x] = load_lanes(pixels + x * step, lanes) + bias;
         }
         return;
@@ -80,10 +80,10 @@ static void write_row(const vec *row, const Job *job, const Planes *planes, int6
     int64_t width = job->out->shape.dims[3], step = job->channels;
     if (step > FEW_CHANNELS) {
         real *pixels = row_of(job->out, planes->first, y);
-        int64_t ahead = y + 2 < job->out->shape.dims[2] ? 2 * width * step : 0;
+        int64_t ahead = y + 2 < job->out->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
         Lanes lanes = first_lanes(planes->count);
         for (int64_t x = 0; x < width; x++) {
-            __builtin_prefetch(pixels + x * step + ahead + planes->count - 1, 1, 2);
+            __builtin_prefetch(pixels + x * step + ahead, 1, 2);
             store_lanes(pixels + x * step, row[x], lanes);
         }
         return;
@@ -97,12 +97,15 @@ static void write_row(const vec *row, const Job *job, const Planes *planes, int6
 
 // ---- The activation
 
-INLINE void activate_row(vec *row, const T4FilteredLrelu *chain, Signs *signs, int shift) {
+INLINE void activate_row(vec *row, const T4FilteredLrelu *chain, bool notes_signs, Signs *signs,
+                         int shift) {
     vec slope = splat((real)chain->slope), clamp = splat((real)chain->clamp);
-    for (int64_t x = 0, width = chain->up.x.out; x < width; x++) {
+    int64_t width = chain->up.x.out;
+#pragma GCC unroll 4
+    for (int64_t x = 0; x < width; x++) {
         unsigned positive = bits_where_greater(row[x], splat(0));
         vec value = pick_by_bits(positive, row[x], row[x] * slope);
-        if (signs) {
+        if (notes_signs) {
             Signs others = LANES < GROUP && shift > 0 ? signs[x] : (Signs){0};
             signs[x].positive = others.positive | positive << shift;
             signs[x].clamped = others.clamped | bits_where_greater(v_abs(value), clamp) << shift;
@@ -113,7 +116,9 @@ INLINE void activate_row(vec *row, const T4FilteredLrelu *chain, Signs *signs, i
 
 INLINE void apply_signs(vec *row, const T4FilteredLrelu *chain, const Signs *signs, int shift) {
     vec slope = splat((real)chain->slope);
-    for (int64_t x = 0, width = chain->up.x.out; x < width; x++) {
+    int64_t width = chain->up.x.out;
+#pragma GCC unroll 4
+    for (int64_t x = 0; x < width; x++) {
         vec value = pick_by_bits(signs[x].positive >> shift, row[x], row[x] * slope);
         row[x] = pick_by_bits(signs[x].clamped >> shift, splat(0), value);
     }
@@ -122,7 +127,7 @@ INLINE void apply_signs(vec *row, const T4FilteredLrelu *chain, const Signs *sig
 static void finish_fine_row(vec *row, const T4FilteredLrelu *chain, const Planes *planes, int64_t y,
                             bool owned) {
     if (!chain->signs || !(owned || chain->reads_signs)) {
-        activate_row(row, chain, NULL, 0);
+        activate_row(row, chain, false, NULL, 0);
         return;
     }
     Signs *signs = chain->signs->data;
@@ -131,7 +136,7 @@ static void finish_fine_row(vec *row, const T4FilteredLrelu *chain, const Planes
     if (chain->reads_signs)
         apply_signs(row, chain, signs, shift);
     else
-        activate_row(row, chain, signs, shift);
+        activate_row(row, chain, true, signs, shift);
 }
 
 // ---- A band of rows
@@ -214,7 +219,7 @@ static void run_units(const void *argument, T4Range units) {
 
 static double cycles_for_a_group(const T4Fir *fir) {
     double taps = (double)t4_numel(fir->filter) / (double)fir->x.up;
-    return (double)fir->y.out * (double)fir->x.out * (8 + taps) * GROUP / LANE_COUNT;
+    return (double)fir->y.out * (double)fir->x.out * (8 + taps) * GROUP / (double)LANES;
 }
 
 static void run(Job job) {

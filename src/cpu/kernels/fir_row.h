@@ -18,9 +18,11 @@ typedef struct {
 // rows must be readable, and zero outside the image, over all of fir_row_reach().
 typedef void RowFilter(vec *out, const T4FirAxis *axis, const RowTerms *terms);
 
-// The fastest filter for an axis. `mirrored` promises that terms i and count - 1 - i have equal
-// weights and that the count is even, which halves the work.
-RowFilter *VARIANT(choose_row_filter)(const T4FirAxis *axis, bool mirrored);
+// The fastest filter for `sets` sets of weights, which it may rewrite into a form of its own.
+// `mirrored` promises that there will be an even count of terms, and that terms i and
+// count - 1 - i have equal weights.
+RowFilter *VARIANT(choose_row_filter)(const T4FirAxis *axis, real *weights, int64_t sets,
+                                      bool mirrored);
 
 // out[x] = the sum of the terms' rows at x, each times its first weight.
 void VARIANT(blend_rows)(vec *out, int64_t width, const RowTerms *terms);

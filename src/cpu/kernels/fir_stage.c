@@ -75,8 +75,10 @@ FirStage VARIANT(stage_new)(const T4Fir *fir, vec *memory) {
     int64_t pointers = vectors_for(stage.ring_rows, sizeof(void *));
     stage.terms.rows = (const vec **)memory;
     stage.terms.weights = (const real **)(memory + pointers);
-    set_weights(&stage, fir, (real *)(memory + 2 * pointers));
-    stage.filter_row = VARIANT(choose_row_filter)(&stage.x, is_mirrored(&stage));
+    real *weights = (real *)(memory + 2 * pointers);
+    set_weights(&stage, fir, weights);
+    stage.filter_row = VARIANT(choose_row_filter)(
+        &stage.x, weights, t4_numel(fir->filter) / fir->x.taps, is_mirrored(&stage));
     return stage;
 }
 
