@@ -147,6 +147,12 @@ TEST(bias_and_relu_match_their_chain, .seeds = 4, .each_isa = true) {
     assert_close(fused(in, &form), chain(in, &form), 1e-5);
 }
 
+TEST(pointwise_convolutions_match_their_chains, .seeds = 24, .each_thread_count = true) {
+    int outs = RANDOM_CHOICE(1, 3, 20);
+    assert_conv_fuses(conv_shapes(T4_SHAPE(3, 35, 16, 17), T4_SHAPE(outs, 35, 1, 1),
+                                  T4_CONV_OPTIONS(.stride = random_int(1, 2))));
+}
+
 TEST(winograd_matches_its_chain, .seeds = 18, .each_thread_count = true) {
     T4ConvOptions options = T4_CONV_OPTIONS(.padding = 1, .stride = 1 + test_seed() / 12);
     int64_t kernel = options.stride == 1 ? 3 : 6, size = test_seed() % 2 ? 9 : 25;

@@ -68,7 +68,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 21 };
+enum { PATHS = 22 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -103,6 +103,9 @@ static ConvShapes path_shapes(int index) {
         // Few channels on both sides: neighbouring results joined
         PATH((3, 1, 22, 24), (6, 1, 5, 5), .padding = 2),
         PATH((2, 2, 3, 20, 49), (2, 2, 2, 3, 3), .strides = {1, 1, 2}),
+        // Winograd on the taps that are left when some see only padding
+        PATH((2, 32, 2, 300), (32, 32, 3, 3), .dilations = {2, 1}, .pad_before = {2, 1},
+             .pad_after = {2, 1}),
         // Many small groups, in chunks of pixels
         PATH((2, 48, 30, 31), (40, 6, 3, 1), .groups = 8),
     };

@@ -20,6 +20,7 @@ static Correlation forward_correlation(const T4Conv *conv) {
                      .in = conv->x->data,
                      .out = conv->y->data,
                      .weight = conv->weight->data,
+                     .weight_count = t4_numel(conv->weight),
                      .weight_in_step = g->out_channels,
                      .weight_out_step = 1,
                      .weight_group_step = g->out_channels / g->groups,
@@ -78,6 +79,21 @@ static Correlation phase_correlation(const T4Conv *conv, int64_t phase) {
 
 // ---- The kernels
 
+// Drops the taps that see nothing but padding, as under a large dilation. Tells if there were any.
+static bool drop_idle_taps(Correlation *c) {
+    int64_t all = tap_count(c);
+    for (Axis *axis = c->axes; axis < c->axes + AXES; axis++) {
+        int64_t furthest = axis->in_first + (axis->count - 1) * axis->in_step;
+        int64_t first = t4_ceil_div(t4_max(-furthest, 0), axis->tap_step);
+        int64_t end = t4_min(t4_ceil_div(t4_max(axis->in_size - axis->in_first, 0), axis->tap_step),
+                             axis->taps);
+        axis->taps = t4_max(end - first, 0);
+        axis->in_first += axis->taps ? first * axis->tap_step : 0;
+        axis->weight_first += axis->taps ? first * axis->weight_step : 0;
+    }
+    return tap_count(c) < all;
+}
+
 static void run_one(Correlation *c, const Stage *stage, bool weight_grad) {
     Winograd winograd;
     if (plan_winograd(&winograd, c)) {
@@ -124,13 +140,20 @@ static void run_phases(Correlation *phases, int64_t count, const T4Epilogue *epi
 }
 
 void VARIANT(conv_forward)(const T4Conv *conv) {
+    Correlation c = forward_correlation(conv);
+    drop_idle_taps(&c);
     if (!run_on_repeated_channels(conv, VARIANT(conv_forward)))
-        run_phases((Correlation[]){forward_correlation(conv)}, 1, conv->epilogue, false);
+        run_phases(&c, 1, conv->epilogue, false);
 }
 
 void VARIANT(conv_weight_grad)(const T4Conv *conv) {
-    if (!run_on_repeated_channels(conv, VARIANT(conv_weight_grad)))
-        run_phases((Correlation[]){forward_correlation(conv)}, 1, NULL, true);
+    if (run_on_repeated_channels(conv, VARIANT(conv_weight_grad)))
+        return;
+    Correlation c = forward_correlation(conv);
+    if (!is_depthwise(&c) && drop_idle_taps(&c))
+        VARIANT(fill)(conv->weight, 0);
+    if (tap_count(&c) > 0)
+        run_phases(&c, 1, NULL, true);
 }
 
 void VARIANT(conv_input_grad)(const T4Conv *conv) {
@@ -141,8 +164,10 @@ void VARIANT(conv_input_grad)(const T4Conv *conv) {
     Correlation *phases = t4_allocate_raw(count, sizeof *phases);
     if (!phases)
         return;
-    for (int64_t phase = 0; phase < count; phase++)
+    for (int64_t phase = 0; phase < count; phase++) {
         phases[phase] = phase_correlation(conv, phase);
+        drop_idle_taps(&phases[phase]);
+    }
     run_phases(phases, count, conv->epilogue, false);
     t4_deallocate(phases);
 }

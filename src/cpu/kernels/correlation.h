@@ -24,7 +24,7 @@ typedef struct {
     Axis axes[AXES];
     int64_t batch, groups, in_channels, out_channels;
     real *in, *out, *weight;
-    int64_t weight_in_step, weight_out_step, weight_group_step;
+    int64_t weight_count, weight_in_step, weight_out_step, weight_group_step;
     const real *in_scale; // [batch, in_channels], or NULL
     const Finish *finish; // or NULL
 } Correlation;
@@ -65,7 +65,13 @@ INLINE int64_t out_offset(const Correlation *c, int64_t sample, int64_t z, int64
     return pixel * c->out_channels;
 }
 
-// ---- direct.c: an implicit product. It takes no in_scale, and no tap may fall outside the input.
+// ---- direct.c: an implicit product. No tap may fall outside the input.
+
+// Only then does it take an in_scale.
+INLINE bool scales_weights(const Correlation *c) {
+    return c->groups == 1 && tap_count(c) == 1 && c->weight_out_step == 1 &&
+           c->weight_in_step == c->out_channels && result_count(c) > 2 * c->batch * c->out_channels;
+}
 
 #define direct_correlate VARIANT(direct_correlate)
 void direct_correlate(const Correlation *c);

@@ -34,41 +34,101 @@ static Walks walks_of(const Correlation *c) {
     return w;
 }
 
-static void multiply_forward(const Correlation *c) {
+static Product forward_product(const Correlation *c) {
     Walks w = walks_of(c);
-    run_product((Product){.a = w.in,
-                          .b = w.weight,
-                          .c = w.out,
-                          .a_rows = w.in_pixels,
-                          .a_depth = w.in_taps,
-                          .b_depth = w.weight_taps,
-                          .c_rows = w.out_pixels,
-                          .columns = c->out_channels / c->groups,
-                          .b_step = c->weight_out_step,
-                          .batch = c->groups,
-                          .interleaved = c->groups > 1,
-                          .a_batch = c->in_channels / c->groups,
-                          .b_batch = c->weight_group_step,
-                          .c_batch = c->out_channels / c->groups,
-                          .finish = c->finish});
+    return (Product){.a = w.in,
+                     .b = w.weight,
+                     .c = w.out,
+                     .a_rows = w.in_pixels,
+                     .a_depth = w.in_taps,
+                     .b_depth = w.weight_taps,
+                     .c_rows = w.out_pixels,
+                     .columns = c->out_channels / c->groups,
+                     .b_step = c->weight_out_step,
+                     .batch = c->groups,
+                     .interleaved = c->groups > 1,
+                     .a_batch = c->in_channels / c->groups,
+                     .b_batch = c->weight_group_step,
+                     .c_batch = c->out_channels / c->groups,
+                     .finish = c->finish};
 }
 
-static void multiply_for_weights(const Correlation *c) {
+static Product weight_product(const Correlation *c) {
     Walks w = walks_of(c);
-    run_product((Product){.a = w.in,
-                          .b = w.out,
-                          .c = w.weight,
-                          .a_rows = w.in_taps,
-                          .a_depth = w.in_pixels,
-                          .b_depth = w.out_pixels,
-                          .c_rows = w.weight_taps,
-                          .columns = c->out_channels / c->groups,
-                          .b_step = 1,
-                          .batch = c->groups,
-                          .interleaved = c->groups > 1,
-                          .a_batch = c->in_channels / c->groups,
-                          .b_batch = c->out_channels / c->groups,
-                          .c_batch = c->weight_group_step});
+    return (Product){.a = w.in,
+                     .b = w.out,
+                     .c = w.weight,
+                     .a_rows = w.in_taps,
+                     .a_depth = w.in_pixels,
+                     .b_depth = w.out_pixels,
+                     .c_rows = w.weight_taps,
+                     .columns = c->out_channels / c->groups,
+                     .b_step = 1,
+                     .batch = c->groups,
+                     .interleaved = c->groups > 1,
+                     .a_batch = c->in_channels / c->groups,
+                     .b_batch = c->out_channels / c->groups,
+                     .c_batch = c->weight_group_step};
+}
+
+// ---- A pointwise convolution has few weights, and scaling those for each sample is less work
+// than scaling its input
+
+typedef struct {
+    const Correlation *c;
+    real *weights; // [batch, in, out]
+} Scaled;
+
+static void scale_weights(const void *job, T4Range range) {
+    const Correlation *c = ((const Scaled *)job)->c;
+    const real *weights = walks_of(c).weight;
+    for (int64_t row = range.begin; row < range.end; row++) {
+        real *to = ((const Scaled *)job)->weights + row * c->out_channels;
+        const real *from = weights + row % c->in_channels * c->weight_in_step;
+        FOR_EACH_VECTOR(n, lanes, c->out_channels,
+                        store_lanes(to + n, load_lanes(from + n, lanes) * c->in_scale[row], lanes));
+    }
+}
+
+static void add_scaled_gradients(const void *job, T4Range range) {
+    const Correlation *c = ((const Scaled *)job)->c;
+    const real *gradients = ((const Scaled *)job)->weights;
+    real *weights = walks_of(c).weight;
+    for (int64_t channel = range.begin; channel < range.end; channel++) {
+        for (int64_t n = 0; n < c->out_channels; n += LANES) {
+            Lanes lanes = first_lanes(c->out_channels - n);
+            vec sum = splat(0);
+            for (int64_t row = channel; row < c->batch * c->in_channels; row += c->in_channels)
+                sum += c->in_scale[row] * load_lanes(gradients + row * c->out_channels + n, lanes);
+            store_lanes(weights + channel * c->weight_in_step + n, sum, lanes);
+        }
+    }
+}
+
+static void multiply_each_sample(const Correlation *c, bool weight_grad) {
+    int64_t size = c->in_channels * c->out_channels, rows = c->batch * c->in_channels;
+    Scaled job = {c, new_workspace(c->batch * size)};
+    if (!job.weights)
+        return;
+    Correlation one = *c;
+    one.batch = 1;
+    Product p = weight_grad ? weight_product(&one) : forward_product(&one);
+    p.batch = c->batch;
+    p.a_batch = in_offset(c, 1, 0, 0, 0);
+    p.b_batch = p.c_batch = out_offset(c, 1, 0, 0, 0) - out_offset(c, 0, 0, 0, 0);
+    int parts = t4_parts_for(c->in_channels, pass_cycles(c->batch * size));
+    if (weight_grad) {
+        p.c = job.weights;
+        p.c_batch = size;
+        run_product(p);
+        t4_parallel(parts, c->in_channels, add_scaled_gradients, &job);
+    } else {
+        p.b = job.weights;
+        p.b_batch = size;
+        t4_parallel(parts, rows, scale_weights, &job);
+        run_product(p);
+    }
+    t4_deallocate(job.weights);
 }
 
 // ---- With few channels on both sides, neighbouring results count as one with more channels. Its
@@ -130,9 +190,13 @@ static void relate_weights(const Correlation *c, const Correlation *wide, bool g
 }
 
 void direct_correlate(const Correlation *c) {
+    if (c->in_scale) {
+        multiply_each_sample(c, false);
+        return;
+    }
     int64_t count = results_to_join(c);
     if (count == 1) {
-        multiply_forward(c);
+        run_product(forward_product(c));
         return;
     }
     Correlation wide = joined(c, count);
@@ -147,20 +211,24 @@ void direct_correlate(const Correlation *c) {
     }
     if (wide.weight) {
         relate_weights(c, &wide, false);
-        multiply_forward(&wide);
+        run_product(forward_product(&wide));
     }
     t4_deallocate(wide.weight);
 }
 
 void direct_weight_grad(const Correlation *c) {
+    if (c->in_scale) {
+        multiply_each_sample(c, true);
+        return;
+    }
     int64_t count = results_to_join(c);
     if (count == 1) {
-        multiply_for_weights(c);
+        run_product(weight_product(c));
         return;
     }
     Correlation wide = joined(c, count);
     if (wide.weight) {
-        multiply_for_weights(&wide);
+        run_product(weight_product(&wide));
         relate_weights(c, &wide, true);
     }
     t4_deallocate(wide.weight);

@@ -33,7 +33,7 @@ void VARIANT(matmul)(Tensor4D *out, const Tensor4D *a, const Tensor4D *b,
     int64_t columns = b->shape.dims[2];
     Finish prepared;
     const Finish *finish = prepare_finish(&prepared, epilogue, out->data, columns, 1);
-    if (a->shape.dims[1] > 1 || (b->strides[1] != 1 && b->shape.dims[0] > 1)) {
+    if (a->shape.dims[1] > 1) {
         multiply(out->data, a, b, finish);
         return;
     }

@@ -143,7 +143,7 @@ static void multiply_panels(const Plan *plan, const Block *block, Panel panel) {
     const Product *p = &plan->product;
     const Finish *finish = plan->partials ? NULL : p->finish;
     int64_t first = block->columns.begin, end = block->columns.end,
-            channel = block->index * p->c_batch;
+            channel = first_channel(p, block->index);
     const real *b = p->b + block->index * p->b_batch + block->depth.begin * panel.b_stride;
     const real *bias = is_simple(finish) && !panel.accumulate ? finish->bias : NULL;
     real *c = panel.c;
@@ -156,7 +156,7 @@ static void multiply_panels(const Plan *plan, const Block *block, Panel panel) {
         multiply_panel(&panel);
     }
     if (block->is_last && finish && !is_simple(finish))
-        finish_pixels(finish, p->c, panel.c_rows, panel.rows, channel + first, end - first);
+        finish_rows(p, block->index, panel.c_rows, panel.rows, block->columns);
 }
 
 static void multiply_block(const Plan *plan, const Block *block, const Block *next) {
@@ -260,7 +260,7 @@ static void add_partials(const void *job, T4Range range) {
             store_lanes(p->c + index * p->c_batch + offset + n, sum, lanes);
         }
         if (p->finish)
-            finish_pixels(p->finish, p->c, &offset, 1, index * p->c_batch, p->columns);
+            finish_rows(p, index, &offset, 1, (T4Range){.end = p->columns});
     }
 }
 

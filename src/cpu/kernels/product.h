@@ -14,10 +14,21 @@ typedef struct {
 
     // That many products, whose operands are these distances apart.
     int64_t batch, a_batch, b_batch, c_batch;
-    bool interleaved; // they are groups of channels, and lie in the same cache lines
-    // With this, each row is a pixel, and the batch is of groups of its channels.
-    const Finish *finish;
+    bool interleaved;     // they are groups of channels, and lie in the same cache lines
+    const Finish *finish; // with this, each row is a pixel
 } Product;
+
+INLINE int64_t first_channel(const Product *p, int64_t index) {
+    return p->interleaved ? index * p->c_batch : 0;
+}
+
+// Applies the epilogue to some rows and columns of one product.
+INLINE void finish_rows(const Product *p, int64_t index, const int64_t *c_rows, int64_t rows,
+                        T4Range columns) {
+    int64_t channel = first_channel(p, index);
+    finish_pixels(p->finish, p->c + index * p->c_batch - channel, c_rows, rows,
+                  channel + columns.begin, columns.end - columns.begin);
+}
 
 #define run_product VARIANT(run_product)
 void run_product(Product product);

@@ -90,7 +90,7 @@ static void multiply_block(const Job *job, int64_t index, int64_t first, int64_t
         multiply_rows(job, a, job->packed + index * p->columns * job->padded_depth, c);
     }
     if (p->finish)
-        finish_pixels(p->finish, p->c, c_rows, rows, index * p->c_batch, p->columns);
+        finish_rows(p, index, c_rows, rows, (T4Range){.end = p->columns});
 }
 
 static void multiply_range(const void *context, T4Range range) {

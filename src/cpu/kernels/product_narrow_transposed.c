@@ -104,7 +104,8 @@ static void write_results(const Job *job, const int64_t *c_rows) {
 
 bool run_narrow_transposed_product(const Product *p) {
     int64_t rows = t4_walk_length(&p->a_rows), run = p->a_rows.size[T4_WALK_AXES - 1];
-    if (p->columns >= LANES || p->batch > 1 || p->finish || p->a_rows.stride[T4_WALK_AXES - 1] != 1)
+    if (p->columns >= LANES || p->interleaved || p->finish ||
+        p->a_rows.stride[T4_WALK_AXES - 1] != 1)
         return false;
     Job job = {p, t4_walk_length(&p->a_depth), run, rows / run,
                .padded_run = t4_round_up(run, LANES)};
@@ -117,13 +118,20 @@ bool run_narrow_transposed_product(const Product *p) {
     job.parts = t4_parts_for(job.depth, cycles);
     job.sums_size = p->columns * job.runs * job.padded_run;
     job.sums = new_workspaces(job.parts, &job.sums_size);
-    job.run_offsets = t4_allocate_raw(rows, sizeof(int64_t));
+    job.run_offsets = t4_allocate_raw(job.runs + rows, sizeof(int64_t));
     if (job.sums && job.run_offsets) {
         for (int64_t r = 0; r < job.runs; r++)
             t4_walk_offsets(&p->a_rows, r * run, 1, &job.run_offsets[r]);
-        t4_parallel(job.parts, job.depth, multiply_range, &job);
-        t4_walk_offsets(&p->c_rows, 0, rows, job.run_offsets);
-        write_results(&job, job.run_offsets);
+        t4_walk_offsets(&p->c_rows, 0, rows, job.run_offsets + job.runs);
+        Product one = *p;
+        job.product = &one;
+        for (int64_t index = 0; index < p->batch; index++) {
+            one.a = p->a + index * p->a_batch;
+            one.b = p->b + index * p->b_batch;
+            one.c = p->c + index * p->c_batch;
+            t4_parallel(job.parts, job.depth, multiply_range, &job);
+            write_results(&job, job.run_offsets + job.runs);
+        }
     }
     t4_deallocate(job.run_offsets);
     t4_deallocate(job.sums);

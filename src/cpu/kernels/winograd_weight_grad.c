@@ -5,6 +5,8 @@
 // in cache. Threads that split the tiles each sum into weights of their own.
 #include "cpu/kernels/winograd.h"
 
+#include <string.h>
+
 enum { ROW_BLOCK = TILE_ROWS };
 
 typedef struct {
@@ -137,7 +139,7 @@ static Job job_for(const Winograd *w) {
     job.sum_stride = plane_stride_for(ROW_BLOCK * w->width);
     int64_t panels = t4_ceil_div(w->panels, w->panel_parts);
     job.own_weights = w->planes * (job.input_stride + job.sum_stride + panels * job.grad_stride);
-    job.weight_count = tap_count(w->c) * w->c->in_channels * w->c->out_channels;
+    job.weight_count = w->c->weight_count;
     job.scratch_size = job.own_weights + (w->tile_parts > 1 ? job.weight_count : 0);
     return job;
 }
@@ -155,6 +157,9 @@ void winograd_weight_grad(Winograd *w) {
         fill_depth_offsets(w, job.depth_offsets);
         fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
         fill_multiples(job.sum_rows, ROW_BLOCK, w->width);
+        bool has_gaps = tap_count(w->c) * w->c->in_channels * w->c->out_channels < job.weight_count;
+        for (int other = 1; has_gaps && other < w->tile_parts; other++) // for the dropped taps
+            memset(own_weights(&job, other), 0, job.weight_count * sizeof(real));
         t4_parallel(parts, parts, sum_share, &job);
         t4_parallel(t4_parts_for(job.weight_count, pass_cycles(others)), job.weight_count,
                     add_other_weights, &job);
