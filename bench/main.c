@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
     bool bf16 = false, eager = false;
     double seconds = 2;
     T4Flag flags[] = {
-        T4_FLAG("bf16", &bf16, "mixed precision, on a GPU"),
+        T4_FLAG("bf16", &bf16, "mixed precision"),
         T4_FLAG("eager", &eager, "launch every kernel from the host, without t4_replay()"),
         T4_FLAG("seconds", &seconds, "the least time to measure a classifier for"),
         {0},
@@ -57,8 +57,6 @@ int main(int argc, char **argv) {
     const Workload *workload = NULL;
     if (line.operand_count != 2 || strcmp(line.operands[0], "step") != 0)
         t4_fail("the command is `bench step WORKLOAD`; see --help");
-    else if (bf16 && t4_current_device() == T4_CPU)
-        t4_fail("--bf16 needs --device cuda");
     else if (!bf16 || t4_set_precision(T4_PRECISION_BF16))
         workload = workload_named(line.operands[1]);
     if (!workload)

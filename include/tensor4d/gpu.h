@@ -1,5 +1,5 @@
-// How a GPU multiplies f32 tensors. These settings belong to the calling thread, and change nothing
-// on the CPU.
+// How f32 tensors are multiplied. These settings belong to the calling thread. On the CPU only bf16
+// changes anything, and only with AVX-512 BF16, in the products that it makes faster.
 #ifndef TENSOR4D_GPU_H
 #define TENSOR4D_GPU_H
 

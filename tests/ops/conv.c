@@ -116,6 +116,17 @@ TEST(each_path, .seeds = PATHS) {
     assert_matches_plain_loops(path_shapes(test_seed()), T4_F32);
 }
 
+TEST(mixed_precision_is_exact_on_bf16_values, .seeds = 3) {
+    ConvShapes shapes =
+        PATH((2, 67, 11, 12), (70, 67, 1 + test_seed(), 1), .stride = 2, .padding = 1);
+    ConvTensors in = random_conv_operands(&shapes, T4_BF16);
+    Case c = {shapes,
+              {t4_cast(in.x, T4_F32), t4_cast(in.weight, T4_F32), t4_cast(in.y, T4_F32)},
+              plain_conv(&shapes, in)};
+    ck_assert(t4_set_precision(T4_PRECISION_BF16));
+    check_kernels(&c);
+}
+
 TEST(bytes_stay_exact_past_24_bits) {
     Tensor4D *x = t4_full(T4_SHAPE(1, 301, 8, 8), -127, .dtype = T4_I8);
     Tensor4D *y = t4_conv2d(x, t4_full(T4_SHAPE(32, 301, 3, 3), 127, .dtype = T4_I8));

@@ -141,3 +141,21 @@ static void product_step(void) {
 TEST(products_survive_failed_allocations) {
     assert_survives_failed_allocations(product_step);
 }
+
+static Tensor4D *rounded_to_bf16(Tensor4D *x) {
+    return t4_cast(t4_cast(x, T4_BF16), T4_F32);
+}
+
+// With operands that bf16 holds exactly, mixed precision must lose nothing.
+TEST(bf16_products_round_their_operands_and_no_more, .seeds = 8, .each_thread_count = true) {
+    int rows = random_int(48, 130), depth = test_seed() ? random_int(48, 200) : 1501,
+        columns = random_int(64, 150);
+    Tensor4D *a = random_matrices(T4_SCALAR, rows, depth, T4_F32),
+             *b = random_matrices(T4_SCALAR, depth, columns, T4_F32);
+    T4Shape shape = T4_SHAPE(rows, columns);
+    ck_assert(t4_set_precision(T4_PRECISION_BF16));
+    assert_close(t4_matmul(a, b), plain_matmul(a, b, shape), 8e-3);
+    a = rounded_to_bf16(a);
+    b = rounded_to_bf16(b);
+    assert_close(t4_matmul(a, b), plain_matmul(a, b, shape), 1e-5);
+}

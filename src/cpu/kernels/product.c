@@ -1,7 +1,7 @@
 #include "cpu/kernels/product.h"
 
-#include "cpu/kernels/copy.h"
-#include "cpu/kernels/tile.h"
+#include "cpu/kernels/pack.h"
+#include "tensor4d/gpu.h"
 
 enum {
     ROW_BLOCK = 2 * TILE_ROWS,
@@ -19,7 +19,7 @@ typedef struct {
     real *packed;   // a block of b for each part, or NULL if b is used where it lies
     real *partials; // [batch, depth_parts, rows, columns], if the depth is split
     int64_t packed_size;
-    bool prefetches;
+    bool prefetches, in_bf16; // for bf16, a copy of some rows of `a` follows the block of b
 } Plan;
 
 // A part of one product.
@@ -32,42 +32,20 @@ typedef struct {
 
 // ---- Packing b into panels [depth, width]
 
-static void pack_transposed(real *to, int64_t width, const real *b, const int64_t *offsets,
-                            int64_t depth, int64_t columns, int64_t step) {
-    for (int64_t k = 0, run; k < depth; k += run) {
-        for (run = 1; k + run < depth && offsets[k + run] == offsets[k] + run;)
-            run++;
-        if (run >= 4) {
-            transpose(to + k * width, width, b + offsets[k], step, run, columns);
-            continue;
-        }
-        for (int64_t i = k; i < k + run; i++)
-            for (int64_t n = 0; n < columns; n++)
-                to[i * width + n] = b[offsets[i] + n * step];
-    }
-}
-
-static void pack_panel(real *to, int64_t width, const real *b, const int64_t *offsets,
-                       int64_t depth, int64_t columns, int64_t step) {
-    if (step == 1) {
-        for (int64_t k = 0; k < depth; k++)
-            for (int64_t n = 0; n < columns; n += LANES)
-                store(to + k * width + n, load_lanes(b + offsets[k] + n, first_lanes(columns - n)));
-        return;
-    }
-    for (int64_t k = 0; columns % LANES && k < depth; k++)
-        store(to + k * width + columns / LANES * LANES, splat(0));
-    pack_transposed(to, width, b, offsets, depth, columns, step);
-}
-
 static void pack_block(const Plan *plan, const Block *block) {
     const Product *p = &plan->product;
     int64_t offsets[MOST_DEPTH], depth = block->depth.end - block->depth.begin;
     t4_walk_offsets(&p->b_depth, block->depth.begin, depth, offsets);
-    for (int64_t n = block->columns.begin; n < block->columns.end; n += plan->width)
-        pack_panel(block->packed + (n - block->columns.begin) * depth, plan->width,
-                   p->b + block->index * p->b_batch + n * p->b_step, offsets, depth,
-                   t4_min(plan->width, block->columns.end - n), p->b_step);
+    for (int64_t n = block->columns.begin; n < block->columns.end; n += plan->width) {
+        real *panel = block->packed + (n - block->columns.begin) * depth;
+        int64_t columns = t4_min(plan->width, block->columns.end - n);
+        pack_panel(panel, plan->width, p->b + block->index * p->b_batch + n * p->b_step, offsets,
+                   depth, columns, p->b_step);
+#if BF16_PRODUCTS
+        if (plan->in_bf16)
+            pair_panel(panel, plan->width, depth, columns);
+#endif
+    }
 }
 
 // ---- Multiplying
@@ -146,10 +124,18 @@ static void multiply_panels(const Plan *plan, const Block *block, Panel panel) {
             channel = first_channel(p, block->index);
     const real *b = p->b + block->index * p->b_batch + block->depth.begin * panel.b_stride;
     const real *bias = is_simple(finish) && !panel.accumulate ? finish->bias : NULL;
+#if BF16_PRODUCTS
+    int64_t a_rows[ROW_BLOCK], a_depth[MOST_DEPTH / 2];
+    if (plan->in_bf16)
+        panel = with_paired_rows(panel, block->packed + plan->depth_block * plan->column_block,
+                                 a_rows, a_depth);
+#endif
     real *c = panel.c;
     panel.rectify = block->is_last && is_simple(finish) && finish->slope == 0;
     for (int64_t n = first; n < end; n += plan->width) {
-        panel.b = block->packed ? block->packed + (n - first) * panel.depth : b + n;
+        panel.b = block->packed
+                      ? block->packed + (n - first) * (block->depth.end - block->depth.begin)
+                      : b + n;
         panel.c = c + n;
         panel.bias = bias ? bias + channel + n : NULL;
         panel.columns = t4_min(plan->width, end - n);
@@ -325,7 +311,8 @@ static void choose_blocks(Plan *plan) {
     if (plan->rows <= FEW_ROWS) // b is the stream, and two blocks of it are in cache at once
         most = t4_min(most / 2, 512);
     plan->depth_block = even_block(t4_max(t4_ceil_div(plan->depth, plan->depth_parts), 1), most, 1);
-    plan->packed_size = plan->depth_block * plan->column_block;
+    plan->packed_size =
+        plan->depth_block * plan->column_block + (plan->in_bf16 ? ROW_BLOCK * MOST_DEPTH / 2 : 0);
 }
 
 // Packing pays when b is read many times and its rows lie far apart.
@@ -335,6 +322,15 @@ static bool must_pack(const Plan *plan) {
         return true;
     int64_t row_bytes = p->b_depth.stride[T4_WALK_AXES - 1] * (int64_t)sizeof(real);
     return row_bytes > 512 && plan->rows > (int64_t)12 * plan->row_parts;
+}
+
+// Converting pays only if each value is used often, and comes in whole vectors.
+static bool gains_by_bf16(const Plan *plan) {
+    const Product *p = &plan->product;
+    const T4Walk *runs = p->a_depth.stride[T4_WALK_AXES - 1] == 1 ? &p->a_depth : &p->a_rows;
+    return t4_precision() == T4_PRECISION_BF16 && has_bf16_products() && p->columns >= 64 &&
+           plan->rows >= 48 && plan->depth >= 48 && runs->stride[T4_WALK_AXES - 1] == 1 &&
+           runs->size[T4_WALK_AXES - 1] >= LANES;
 }
 
 void run_product(Product product) {
@@ -353,12 +349,13 @@ void run_product(Product product) {
     else
         choose_split(&plan,
                      product.batch % threads && product.batch < 4 * (int64_t)threads ? threads : 1);
+    plan.in_bf16 = gains_by_bf16(&plan);
     choose_blocks(&plan);
 
     int64_t tasks = product.batch * plan.row_parts * plan.column_parts * plan.depth_parts;
     int64_t all_rows = product.batch * plan.rows;
     int64_t partials = plan.depth_parts > 1 ? all_rows * plan.depth_parts * product.columns : 0;
-    bool packs = must_pack(&plan);
+    bool packs = plan.in_bf16 || must_pack(&plan);
     plan.packed = packs ? new_workspaces(threads, &plan.packed_size) : NULL;
     plan.partials = partials ? new_workspace(partials) : NULL;
     if ((plan.packed || !packs) && (plan.partials || !partials)) {

@@ -23,7 +23,8 @@ INLINE void store_tile(const Panel *panel, int64_t first_row, vec sums[TALLEST][
 }
 
 // Rows past the panel's end repeat its last one, and are not stored.
-INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int vectors) {
+INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int vectors,
+                          bool paired) {
     const real *a[TALLEST];
     vec sums[TALLEST][PANEL_VECTORS];
     int64_t rows = panel->rows - first_row;
@@ -62,34 +63,42 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
             vec factor = splat(a[m][*offset]);
             UNROLL
             for (int v = 0; v < vectors; v++)
-                sums[m][v] += factor * b_row[v];
+                sums[m][v] = paired ? add_pair_products(sums[m][v], factor, b_row[v])
+                                    : sums[m][v] + factor * b_row[v];
         }
     }
 
     store_tile(panel, first_row, sums, height, vectors, tail);
 }
 
-INLINE void multiply_rows(const Panel *panel, int vectors) {
+INLINE void multiply_rows(const Panel *panel, int vectors, bool paired) {
     const int tallest = vectors * TALLEST > MOST_ACCUMULATORS ? 6 : TALLEST;
     int64_t row = 0;
     for (; panel->rows - row > 4; row += tallest)
-        multiply_tile(panel, row, tallest, vectors);
+        multiply_tile(panel, row, tallest, vectors, paired);
     if (panel->rows - row > 2)
-        multiply_tile(panel, row, 4, vectors);
+        multiply_tile(panel, row, 4, vectors, paired);
     else if (panel->rows - row > 0)
-        multiply_tile(panel, row, 2, vectors);
+        multiply_tile(panel, row, 2, vectors, paired);
+}
+
+INLINE void multiply_by_width(const Panel *panel, bool paired) {
+    int64_t vectors = t4_ceil_div(panel->columns, LANES);
+    if (vectors == PANEL_VECTORS)
+        multiply_rows(panel, PANEL_VECTORS, paired);
+    else if (vectors == 1)
+        multiply_rows(panel, 1, paired);
+#if VEC_REGISTERS == 32
+    else if (vectors == 2)
+        multiply_rows(panel, 2, paired);
+    else
+        multiply_rows(panel, 3, paired);
+#endif
 }
 
 void multiply_panel(const Panel *panel) {
-    int64_t vectors = t4_ceil_div(panel->columns, LANES);
-    if (vectors == PANEL_VECTORS)
-        multiply_rows(panel, PANEL_VECTORS);
-    else if (vectors == 1)
-        multiply_rows(panel, 1);
-#if VEC_REGISTERS == 32
-    else if (vectors == 2)
-        multiply_rows(panel, 2);
+    if (BF16_PRODUCTS && panel->paired)
+        multiply_by_width(panel, true);
     else
-        multiply_rows(panel, 3);
-#endif
+        multiply_by_width(panel, false);
 }

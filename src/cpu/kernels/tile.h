@@ -3,6 +3,7 @@
 #define T4_CPU_TILE_H
 
 #include "cpu/kernels/lookahead.h"
+#include "cpu/kernels/simd_bf16.h"
 
 enum {
     PANEL_VECTORS = VEC_REGISTERS / 8, // the most columns of a tile, in vectors
@@ -22,6 +23,7 @@ typedef struct {
     const int64_t *c_rows;
     int64_t rows, depth, columns;
     bool accumulate;
+    bool paired;      // each value of a and b is two steps of the depth, in bf16
     const real *bias; // for each column, added as well; or NULL
     bool rectify;     // negative results become 0
     Lookahead *ahead; // LOOKAHEADS of them, or NULL
@@ -29,6 +31,11 @@ typedef struct {
 
 #define multiply_panel VARIANT(multiply_panel)
 void multiply_panel(const Panel *panel);
+
+INLINE void fill_multiples(int64_t *offsets, int64_t count, int64_t stride) {
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = i * stride;
+}
 
 // The width that cuts `columns` into the fewest and most even panels.
 INLINE int64_t panel_width(int64_t columns) {

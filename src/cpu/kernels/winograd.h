@@ -110,17 +110,11 @@ INLINE void aim_transform(TileTransform *transform, real *base, const int64_t *o
         transform->values[i] = offsets[i] < 0 ? outside : base + offsets[i];
 }
 
-// Tables for the register tile: where each step of the depth lies in a row of spread inputs, and
-// multiples of a stride.
+// For the register tile: where each step of the depth lies in a row of spread inputs.
 INLINE void fill_depth_offsets(const Winograd *w, int64_t *offsets) {
     for (int64_t piece = 0; piece < w->pieces; piece++)
         for (int64_t channel = 0; channel < w->c->in_channels; channel++)
             *offsets++ = piece * w->piece_stride + channel;
-}
-
-INLINE void fill_multiples(int64_t *offsets, int64_t count, int64_t stride) {
-    for (int64_t i = 0; i < count; i++)
-        offsets[i] = i * stride;
 }
 
 #endif
