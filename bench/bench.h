@@ -5,8 +5,9 @@
 #include "tensor4d.h"
 
 typedef struct {
-    bool replay;    // run steps through t4_replay()
-    double seconds; // the least that a classifier is timed for
+    bool replay;        // run steps through t4_replay()
+    double seconds;     // the least that a classifier is timed for
+    const char *folder; // for the tasks' files
 } BenchSettings;
 
 // A row of the table in main.c.
@@ -19,14 +20,24 @@ struct Workload {
     T4Shape input;            // the batch
 };
 
+// timing.c
+
 // How long `count` calls of `work` take, until the device has finished them.
 double seconds_for(int count, void (*work)(void *context), void *context);
+
+// The median time of one call, after a warm-up, from bursts of calls.
+double median_ms(int burst, double least_seconds, void (*work)(void *context), void *context);
 
 // classifier.c
 double classifier_ms(const Workload *workload, BenchSettings settings);
 
 // stylegan.c
 double stylegan_ms(const Workload *workload, BenchSettings settings);
+double augmented_stylegan_ms(const Workload *workload, BenchSettings settings);
+T4Module *small_generator(void);
+
+// tasks.c: what else users wait for, as in peer/tasks.py
+double task_ms(const Workload *workload, BenchSettings settings);
 
 // networks.c
 T4Module *mnist_cnn(void);

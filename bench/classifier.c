@@ -1,9 +1,7 @@
 // A classifier's step: forward, cross entropy, backward and Adam, on one fixed batch.
 #include "bench.h"
 
-#include <stdlib.h>
-
-enum { CLASSES = 10, WARM_UPS = 4, LEAST_TIMINGS = 8, MOST_TIMINGS = 1 << 16, GPU_BURST = 50 };
+enum { CLASSES = 10, GPU_BURST = 50 };
 
 typedef struct {
     T4Module *net;
@@ -37,25 +35,6 @@ static Tensor4D *random_labels(T4Module *net, Tensor4D *batch) {
     return t4_scope_return(scope, t4_randint(shape, 0, CLASSES));
 }
 
-static int ascending(const void *a, const void *b) {
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-static double median_ms(Training *training, double least_seconds) {
-    static double times[MOST_TIMINGS];
-    int burst = t4_current_device() == T4_CUDA ? GPU_BURST : 1, count = 0;
-    seconds_for(WARM_UPS * burst, run_step, training);
-    double total = 0;
-    do {
-        times[count] = seconds_for(burst, run_step, training);
-        total += times[count++];
-    } while (!t4_error() && count < MOST_TIMINGS &&
-             (count < LEAST_TIMINGS || total < least_seconds));
-    qsort(times, count, sizeof *times, ascending);
-    return 1e3 * (times[(count - 1) / 2] + times[count / 2]) / 2 / burst;
-}
-
 double classifier_ms(const Workload *workload, BenchSettings settings) {
     Training training = {.net = workload->build(), .batch = t4_randn(workload->input)};
     if (workload->input.rank == 4)
@@ -64,7 +43,8 @@ double classifier_ms(const Workload *workload, BenchSettings settings) {
     training.adam = t4_adam(t4_parameters(training.net), .lr = 1e-3);
     training.replay = settings.replay ? t4_replay_new(train_step, &training) : NULL;
 
-    double ms = median_ms(&training, settings.seconds);
+    double ms = median_ms(t4_current_device() == T4_CUDA ? GPU_BURST : 1, settings.seconds,
+                          run_step, &training);
     if (t4_skipped_count(training.adam) > 0)
         t4_fail("steps were skipped, so the time is not that of the whole work");
 

@@ -15,6 +15,9 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CLASSIFIERS = ["mnist_cnn", "lenet", "resnet9", "mobile", "resnet18", "unet", "vocoder"]
+TASKS = "open_idx open_photos save load evaluate predict generate project augmented".split()
+# PyTorch is faster when glibc keeps freed memory.
+KEEP_MEMORY = {f"MALLOC_{name}_THRESHOLD_": "4000000000" for name in ("MMAP", "TRIM")}
 COLUMNS = ["tensor4d ms", "PyTorch ms", "speed ratio", "tensor4d MB", "PyTorch MB", "memory ratio"]
 
 
@@ -23,9 +26,10 @@ class Result(NamedTuple):
     megabytes: float
 
 
-def measure(command: list[str]) -> Result:
+def measure(command: list[str], variables: dict[str, str]) -> Result:
     """Runs a program whose last line is `WORKLOAD MS`."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    environment = os.environ | variables
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         assert process.stdout
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
@@ -44,10 +48,15 @@ def compare(workload: str, args: argparse.Namespace) -> tuple[Result, Result]:
     our_command = [args.bench, "step", *shared]
     peer_command = [args.python, str(HERE / "peer/step_time.py"), *shared]
     peer_command += ["--compile"] * (args.compile and is_classifier)
+    if workload in TASKS:
+        script = [args.python, str(HERE / "peer/tasks.py")]
+        subprocess.run([*script, "prepare", args.folder], check=True)
+        our_command += ["--folder", args.folder]
+        peer_command = [*script, workload, args.folder]
     ours, peers = [], []
     for number in range(1, args.rounds + 1):
-        ours.append(measure(our_command))
-        peers.append(measure(peer_command))
+        ours.append(measure(our_command, {}))
+        peers.append(measure(peer_command, KEEP_MEMORY))
         print(f"{workload}, round {number}: {ours[-1].ms} and {peers[-1].ms} ms", file=sys.stderr)
     return median(ours), median(peers)
 
@@ -60,10 +69,11 @@ def row(workload: str, ours: Result, peer: Result) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=CLASSIFIERS, help="default: classifiers")
+    parser.add_argument("workloads", nargs="*", default=CLASSIFIERS, help="or `tasks`")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--bench", default=str(HERE.parent / "build/bin/bench"), help="our program")
+    parser.add_argument("--folder", default=str(HERE.parent / "build/tasks"), help="for tasks' files")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--bf16", action="store_true", help="classifiers: mixed precision")
     parser.add_argument("--compile", action="store_true", help="classifiers: try torch.compile too")
@@ -73,7 +83,7 @@ def main() -> None:
 
     lines = [f"| workload | {' | '.join(COLUMNS)} |", "|---|" + "--:|" * len(COLUMNS)]
     try:
-        for workload in args.workloads:
+        for workload in TASKS if args.workloads == ["tasks"] else args.workloads:
             lines.append(row(workload, *compare(workload, args)))
     except OSError as error:
         sys.exit(f"compare.py: {error}")

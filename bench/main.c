@@ -15,16 +15,17 @@ static const Workload WORKLOADS[] = {
     {"stylegan2", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
     {"stylegan3-t", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
     {"stylegan3-r", stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
+    {"open_idx", task_ms, NULL, {0}},
+    {"open_photos", task_ms, NULL, {0}},
+    {"save", task_ms, resnet18, {0}},
+    {"load", task_ms, resnet18, {0}},
+    {"evaluate", task_ms, mnist_cnn, {0}},
+    {"predict", task_ms, resnet18, {4, {1, 3, 224, 224}}},
+    {"generate", task_ms, small_generator, {2, {64, 128}}},
+    {"project", task_ms, small_generator, {2, {1, 128}}},
+    {"augmented", augmented_stylegan_ms, NULL, {4, {16, 1, 32, 32}}},
     {0},
 };
-
-double seconds_for(int count, void (*work)(void *context), void *context) {
-    double start = t4_seconds();
-    for (int i = 0; i < count; i++)
-        work(context);
-    t4_synchronize();
-    return t4_seconds() - start;
-}
 
 static const char *about(void) {
     static char text[512] = "Prints the milliseconds that a training step takes.\nWorkloads:";
@@ -43,10 +44,16 @@ static const Workload *workload_named(const char *name) {
 int main(int argc, char **argv) {
     bool bf16 = false, eager = false;
     double seconds = 2;
+    int batch = 0, side = 0;
+    const char *folder = ".";
     T4Flag flags[] = {
         T4_FLAG("bf16", &bf16, "mixed precision"),
         T4_FLAG("eager", &eager, "launch every kernel from the host, without t4_replay()"),
         T4_FLAG("seconds", &seconds, "the least time to measure a classifier for"),
+        T4_FLAG("batch", &batch, "instead of the workload's own", .min = 0),
+        T4_FLAG("side", &side, "the size of the input's last axis, likewise", .min = 0),
+        T4_FLAG("folder", &folder, "where peer/tasks.py has put the tasks' files",
+                .value_name = "DIR"),
         {0},
     };
     T4CommandLine line = t4_parse_flags(argc, argv, flags, .about = about(), .operands = "WORKLOAD",
@@ -62,8 +69,13 @@ int main(int argc, char **argv) {
     if (!workload)
         return 2;
 
+    Workload sized = *workload;
+    if (batch)
+        sized.input.dims[0] = batch;
+    if (side && sized.input.rank)
+        sized.input.dims[sized.input.rank - 1] = side;
     T4Scope scope = t4_scope_begin();
-    double ms = workload->measure(workload, (BenchSettings){.replay = !eager, .seconds = seconds});
+    double ms = sized.measure(&sized, (BenchSettings){!eager, seconds, folder});
     t4_scope_end(scope);
     if (t4_error())
         return 1;
