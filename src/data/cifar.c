@@ -84,6 +84,12 @@ static bool read_records(T4Dataset *dataset, const Edition *edition, T4Path path
     return true;
 }
 
+static char *trim(char *line) {
+    for (size_t length = strlen(line); length > 0 && strchr(" \t", line[length - 1]);)
+        line[--length] = '\0';
+    return line + strspn(line, " \t");
+}
+
 static bool read_names(T4Dataset *dataset, const Edition *edition, T4Path path) {
     if (!t4_is_file(path.text))
         return t4_number_classes(dataset, edition->classes);
@@ -92,9 +98,11 @@ static bool read_names(T4Dataset *dataset, const Edition *edition, T4Path path) 
     if (!text)
         return false;
     text += strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; // a byte-order mark
-    for (const char *name; (name = strtok_r(text, "\r\n", &rest)); text = NULL)
-        if (!t4_add_class(dataset, name))
+    for (char *line; (line = strtok_r(text, "\r\n", &rest)); text = NULL) {
+        const char *name = trim(line);
+        if (*name && !t4_add_class(dataset, name))
             return false;
+    }
     return dataset->class_count == edition->classes ||
            t4_fail("%s must be UTF-8 text with %d class names, one a line, but has %" PRId64,
                    path.text, edition->classes, dataset->class_count);

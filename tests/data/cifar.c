@@ -21,7 +21,7 @@ TEST(cifar_10_and_100_are_read) {
     write_bytes("10/data_batch_2.bin", records(3, 1));
     write_bytes("10/test_batch.bin", records(2, 1));
     write_text("10/batches.meta.txt", "\xEF\xBB\xBF"
-                                      "airplane\r\nb\nc\nd\ne\nf\ng\nh\ni\ntruck\n\n");
+                                      "airplane \r\nb\nc\nd\ne\nf\ng\nh\ni\ntruck\n \n");
     write_bytes("100/train.bin", records(5, 2));
     write_bytes("100/test.bin", records(2, 2));
     for (int classes = 10; classes <= 100; classes *= 10) {
