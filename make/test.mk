@@ -6,7 +6,8 @@
 # Another file adds a step with `check: its-target`, and a program that tests run to TEST_NEEDS.
 
 # These folders are programs of their own.
-NOT_IN_SUITE := tests/conformance/% tests/cuda_sim/% tests/fuzz/% tests/pytorch/%
+NOT_IN_SUITE := tests/conformance/% tests/cuda_sim/% tests/fuzz/% tests/mpi/% tests/package/% \
+    tests/pytorch/%
 TEST_SOURCES := $(filter-out $(NOT_IN_SUITE),$(sort $(wildcard tests/*/*.c)))
 # Code that tests share: the harness, and any file with a header of the same name.
 TEST_SUPPORT := $(filter tests/harness/% $(patsubst %.h,%.c,$(wildcard tests/*/*.h)),$(TEST_SOURCES))

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.10)
+project(user C)
+find_package(tensor4d 0.1 REQUIRED)
+add_executable(mnist_cnn main.c)
+target_link_libraries(mnist_cnn tensor4d::tensor4d)
