@@ -42,6 +42,8 @@ static const Workload *workload_named(const char *name) {
 }
 
 int main(int argc, char **argv) {
+    if (!t4_dist_join())
+        return 1;
     bool bf16 = false, eager = false;
     double seconds = 2;
     int batch = 0, side = 0;
@@ -66,6 +68,8 @@ int main(int argc, char **argv) {
         t4_fail("the command is `bench step WORKLOAD`; see --help");
     else if (!bf16 || t4_set_precision(T4_PRECISION_BF16))
         workload = workload_named(line.operands[1]);
+    if (workload && !workload->build && t4_dist_ranks() > 1)
+        workload = t4_fail("only the classifiers are timed on several ranks");
     if (!workload)
         return 2;
 

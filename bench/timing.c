@@ -24,7 +24,7 @@ double median_ms(int burst, double least_seconds, void (*work)(void *context), v
     double total = 0;
     do {
         times[count] = seconds_for(burst, work, context);
-        total += times[count++];
+        total += t4_dist_mean_of(times[count++]); // all ranks must stop together
     } while (!t4_error() && count < MOST_TIMINGS &&
              (count < LEAST_TIMINGS || total < least_seconds));
     qsort(times, count, sizeof *times, ascending);

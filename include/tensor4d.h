@@ -6,6 +6,7 @@
 #include "tensor4d/autograd.h"
 #include "tensor4d/conv.h"
 #include "tensor4d/dataset.h"
+#include "tensor4d/dist.h"
 #include "tensor4d/elementwise.h"
 #include "tensor4d/evaluate.h"
 #include "tensor4d/flags.h"
@@ -33,6 +34,7 @@
 #include "tensor4d/stylegan.h"
 #include "tensor4d/stylegan_ops.h"
 #include "tensor4d/tensor.h"
+#include "tensor4d/version.h"
 #include "tensor4d/weights.h"
 
 #endif

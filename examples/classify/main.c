@@ -9,6 +9,8 @@ static const char USAGE[] = "Usage: classify train --data DIR --out DIR [OPTION]
                             "Each command has its own --help.\n";
 
 int main(int argc, char **argv) {
+    if (!t4_dist_join())
+        return 1;
     const char *command = argc > 1 ? argv[1] : "";
     if (strcmp(command, "train") == 0)
         return train_command(argc - 1, argv + 1);

@@ -70,9 +70,11 @@ static const Architecture *choose_architecture(const Settings *s) {
     return find_architecture(torchvision ? "resnet18" : "resnet9");
 }
 
-static T4Loader *augmented(const T4Dataset *data, int64_t batch_size, const Settings *s) {
+static T4Loader *augmented(const T4Dataset *data, int64_t batch_size, int ranks,
+                           const Settings *s) {
     return t4_loader(data, batch_size, .drop_last = true, .normalization = NORMALIZATION,
-                     .flip = !s->no_flip, .shift = s->size / 16, .cutout = s->cutout);
+                     .flip = !s->no_flip, .shift = s->size / 16, .cutout = s->cutout,
+                     .ranks = ranks);
 }
 
 static bool open_data(Trainer *t, Settings *s) {
@@ -87,7 +89,7 @@ static bool open_data(Trainer *t, Settings *s) {
     if (!s->batch_size)
         s->batch_size = (int)fmin(fmax((double)info.train_count / 16, 8), 64);
     s->batch_size = (int)fmin(s->batch_size, (double)info.train_count);
-    t->training = augmented(t->data, s->batch_size, s);
+    t->training = augmented(t->data, s->batch_size, T4_JOB_RANKS, s);
     t->test =
         t4_loader(t->data, s->batch_size, .part = T4_TEST_PART, .normalization = NORMALIZATION);
     if (!t->training || !t->test)
@@ -137,7 +139,7 @@ static bool start_run(const Trainer *t, const Settings *s, const Architecture *a
 // Shows what the network is given.
 static void save_preview(const Trainer *t, const Settings *s) {
     double count = fmin(PREVIEW_PICTURES, (double)t4_dataset_info(t->data).train_count);
-    T4Loader *loader = augmented(t->data, (int64_t)count, s);
+    T4Loader *loader = augmented(t->data, (int64_t)count, 1, s);
     T4Scope scope = t4_scope_begin();
     T4Batch batch;
     if (t4_next(loader, &batch)) {

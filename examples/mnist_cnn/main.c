@@ -81,6 +81,8 @@ static double train(T4Run *run, T4Dataset *data, int epochs) {
 }
 
 int main(int argc, char **argv) {
+    if (!t4_dist_join()) // under mpirun, the ranks train together
+        return 1;
     const char *folder = "/usr/share/datasets/fashion-mnist", *out = NULL;
     int epochs = 5;
     int64_t seed = 0;

@@ -19,6 +19,8 @@ static const struct {
                 {"project", project_command}};
 
 int main(int argc, char **argv) {
+    if (!t4_dist_join())
+        return 1;
     const char *command = argc > 1 ? argv[1] : "";
     for (size_t i = 0; i < sizeof COMMANDS / sizeof *COMMANDS; i++)
         if (strcmp(command, COMMANDS[i].name) == 0)

@@ -48,9 +48,23 @@ Recipe full_recipe(T4StyleganArch arch, int size) {
     return recipe;
 }
 
+int rank_batch(const Recipe *recipe) {
+    return recipe->batch / t4_dist_ranks();
+}
+
+int rank_micro_batch(const Recipe *recipe) {
+    int count = recipe->micro_batch;
+    while (!splits(rank_batch(recipe), count))
+        count--;
+    return count;
+}
+
 bool check_recipe(const Recipe *recipe) {
     if (!t4_check_stylegan(recipe->net))
         return false;
+    if (recipe->batch % t4_dist_ranks() != 0)
+        return t4_fail("%d ranks cannot share a batch of %d evenly; try --batch %d",
+                       t4_dist_ranks(), recipe->batch, T4_STDDEV_GROUP * t4_dist_ranks());
     if (!splits(recipe->batch, recipe->micro_batch))
         return t4_fail("a batch of %d cannot be split into micro-batches of %d: these must divide "
                        "it, and be 1, 2, 3 or a multiple of %d",

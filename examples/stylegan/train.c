@@ -22,9 +22,9 @@ static T4Dataset *open_data(Settings *s) {
     return data;
 }
 
-static T4Loader *new_loader(const T4Dataset *data, int batch, const Settings *s) {
+static T4Loader *new_loader(const T4Dataset *data, int batch, int ranks, const Settings *s) {
     return t4_loader(data, batch, .endless = true, .flip = s->mirror,
-                     .normalization = T4_SIGNED_RANGE);
+                     .normalization = T4_SIGNED_RANGE, .ranks = ranks);
 }
 
 // A checkpoint has all three networks. With a generator alone, the discriminator starts afresh.
@@ -73,7 +73,7 @@ static int grid_count(const T4StyleganConfig *net) {
 }
 
 static void save_real_grid(T4Run *run, const T4Dataset *data, const Settings *s) {
-    T4Loader *loader = new_loader(data, grid_count(&s->recipe.net), s);
+    T4Loader *loader = new_loader(data, grid_count(&s->recipe.net), 1, s);
     T4Batch batch;
     if (t4_next(loader, &batch))
         t4_save_png(batch.images, t4_run_path(run, "real.png"), .black = -1,
@@ -82,6 +82,8 @@ static void save_real_grid(T4Run *run, const T4Dataset *data, const Settings *s)
 }
 
 static void save_samples(T4Run *run, const Trainer *t) {
+    if (t4_dist_rank() > 0)
+        return;
     Sampler sampler = NEW_SAMPLER;
     sampler.generator = t->average;
     sampler.config = t->recipe.net;
@@ -126,7 +128,7 @@ static void train(T4Run *run, Trainer *t, T4Loader *loader, const Settings *s) {
 
 static void train_on(T4Run *run, const T4Dataset *data, const Settings *s) {
     Trainer trainer;
-    T4Loader *loader = new_loader(data, s->recipe.batch, s);
+    T4Loader *loader = new_loader(data, s->recipe.batch, T4_JOB_RANKS, s);
     T4DatasetInfo info = t4_dataset_info(data);
     if (open_trainer(&trainer, s->recipe) && (!s->weights || load_weights(&trainer, s->weights)) &&
         start_run(run, &trainer, loader, s, info)) {

@@ -9,6 +9,8 @@ enum { PATH_EVERY = 4, R1_EVERY = 16, ADAPT_EVERY = 4 };
 typedef struct {
     Tensor4D *real, *labels;
     Tensor4D *strength, *blur;
+    // For a phase's last backward pass. Only that of the last micro-batch talks to other ranks.
+    bool (*backward)(Tensor4D *loss, T4Optimizer *optimizer);
 } Inputs;
 
 // ---- The networks at work
@@ -55,7 +57,7 @@ static Tensor4D *generator_phase(const Trainer *t, const Inputs *in) {
     Tensor4D *w = random_w(t, t4_size(in->real, 0), in->labels);
     Tensor4D *fake = t4_forward(synthesis(t), styles_from(t, w, in->labels));
     Tensor4D *loss = t4_mean(t4_softplus(t4_neg(judge(t, fake, in))));
-    t4_backward(loss, t->generator_adam);
+    in->backward(loss, t->generator_adam);
     return loss;
 }
 
@@ -67,7 +69,7 @@ static Tensor4D *path_length_phase(const Trainer *t, const Inputs *in) {
     Tensor4D *lengths = t4_path_lengths(fake, ws, t4_randn(t4_shape(fake)));
     t4_update_running_mean(t->path_mean, t4_mean(lengths), t4_scalar(0.99));
     Tensor4D *penalty = t4_mean(t4_square(t4_sub(lengths, t->path_mean)));
-    t4_backward(t4_mul_scalar(penalty, t->recipe.path_weight * PATH_EVERY), t->generator_adam);
+    in->backward(t4_mul_scalar(penalty, t->recipe.path_weight * PATH_EVERY), t->generator_adam);
     return penalty;
 }
 
@@ -78,18 +80,18 @@ static Tensor4D *fakes_without_history(const Trainer *t, const Inputs *in) {
     Tensor4D *w = random_w(t, count, in->labels);
     t4_update_running_mean(t4_tensor_at(t->generator, "mapping.w_avg"),
                            t4_mean(w, .axes = T4_AXES(0)),
-                           t4_scalar(pow(0.998, (double)count / t->recipe.batch)));
-    Tensor4D *magnitude_decay = t4_scalar(pow(0.5, (double)count / 20000));
+                           t4_scalar(pow(0.998, (double)count / rank_batch(&t->recipe))));
+    Tensor4D *magnitude_decay = t4_scalar(pow(0.5, (double)count * t4_dist_ranks() / 20000));
     return t4_scope_return(scope,
                            t4_call(synthesis(t), styles_from(t, w, in->labels), magnitude_decay));
 }
 
 static Tensor4D *discriminator_phase(const Trainer *t, const Inputs *in) {
     Tensor4D *fake_loss = t4_mean(t4_softplus(judge(t, fakes_without_history(t, in), in)));
-    t4_backward(fake_loss, t->discriminator_adam);
+    t4_backward_locally(fake_loss, t->discriminator_adam);
     Tensor4D *real_scores = judge(t, in->real, in);
     Tensor4D *real_loss = t4_mean(t4_softplus(t4_neg(real_scores)));
-    t4_backward(real_loss, t->discriminator_adam);
+    in->backward(real_loss, t->discriminator_adam);
     if (t->recipe.augment)
         t4_ada_observe(t->ada, real_scores);
     return t4_add(fake_loss, real_loss);
@@ -98,7 +100,7 @@ static Tensor4D *discriminator_phase(const Trainer *t, const Inputs *in) {
 static Tensor4D *r1_phase(const Trainer *t, const Inputs *in) {
     Tensor4D *real = t4_set_requires_grad(t4_detach(in->real), true);
     Tensor4D *penalty = t4_r1_penalty(judge(t, real, in), real);
-    t4_backward(t4_mul_scalar(penalty, t->recipe.r1_weight / 2 * R1_EVERY), t->discriminator_adam);
+    in->backward(t4_mul_scalar(penalty, t->recipe.r1_weight / 2 * R1_EVERY), t->discriminator_adam);
     return penalty;
 }
 
@@ -111,16 +113,17 @@ static Tensor4D *part_of(Tensor4D *batch, int start, int count) {
 static void descend(T4Step *step, Tensor4D *(*phase)(const Trainer *t, const Inputs *in),
                     T4Optimizer *adam) {
     const Trainer *t = step->context;
-    int count = t->recipe.micro_batch;
+    int count = t->recipe.micro_batch, batch = rank_batch(&t->recipe);
     Tensor4D *loss = t4_scalar(0);
-    for (int start = 0; start < t->recipe.batch; start += count) {
+    for (int start = 0; start < batch; start += count) {
         T4Scope scope = t4_scope_begin();
         Inputs in = {part_of(step->inputs[0], start, count), part_of(step->inputs[1], start, count),
-                     step->inputs[2], step->inputs[3]};
+                     step->inputs[2], step->inputs[3],
+                     start + count < batch ? t4_backward_locally : t4_backward};
         loss = t4_scope_return(scope, t4_add(loss, t4_detach(phase(t, &in))));
     }
     t4_step(adam);
-    step->results[0] = t4_mul_scalar(loss, (double)count / t->recipe.batch);
+    step->results[0] = t4_mul_scalar(loss, (double)count / batch);
 }
 
 static void run_generator(T4Step *step) {
@@ -197,13 +200,14 @@ double augment_strength(Trainer *t) {
 static T4Optimizer *lazy_adam(T4Module *net, const Recipe *recipe, double lr, int every) {
     double ratio = every ? every / (every + 1.0) : 1;
     return t4_adam(t4_parameters(net), .lr = lr * ratio, .beta1 = 0, .beta2 = pow(0.99, ratio),
-                   .grad_scale = (double)recipe->micro_batch / recipe->batch);
+                   .grad_scale = (double)recipe->micro_batch / rank_batch(recipe));
 }
 
 bool open_trainer(Trainer *t, Recipe recipe) {
     *t = (Trainer){recipe, .strength = NAN};
     if (!check_recipe(&recipe))
         return false;
+    t->recipe.micro_batch = recipe.micro_batch = rank_micro_batch(&recipe);
     t->generator = t4_stylegan_generator(recipe.net);
     t->discriminator = t4_stylegan_discriminator(recipe.net);
     t->average = t4_stylegan_generator(recipe.net);

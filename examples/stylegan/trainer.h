@@ -22,6 +22,9 @@ Recipe full_recipe(T4StyleganArch arch, int size);
 // These follow from the size and the batch.
 double full_r1_weight(int size, int batch);
 int usual_micro_batch(int size, int batch);
+// The images of a batch that each rank gets, and the largest part of those that fits a micro-batch.
+int rank_batch(const Recipe *recipe);
+int rank_micro_batch(const Recipe *recipe);
 bool check_recipe(const Recipe *recipe);
 
 typedef enum { GENERATOR, PATH_LENGTH, DISCRIMINATOR, R1, PHASES } Phase;
@@ -39,7 +42,7 @@ typedef struct {
 bool open_trainer(Trainer *trainer, Recipe recipe);
 void close_trainer(Trainer *trainer);
 
-// Step number `step`, from 0, on a batch of real images. `labels` is NULL without classes.
+// Step number `step`, from 0, on this rank's real images. `labels` is NULL without classes.
 bool train_step(Trainer *trainer, int64_t step, Tensor4D *real, Tensor4D *labels);
 
 // These wait for the device. The loss is that of the last step.

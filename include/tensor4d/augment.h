@@ -45,7 +45,7 @@ Tensor4D *t4_random_colours(T4Shape images, Tensor4D *p, unsigned transforms);
 // There it changes nothing, and the caller can save the work by leaving it out.
 T4Module *t4_ada_layer(void);
 
-// Notes the discriminator's scores of real images.
+// Notes the discriminator's scores of real images, those of all ranks together.
 bool t4_ada_observe(T4Module *ada, Tensor4D *real_scores);
 
 typedef struct {

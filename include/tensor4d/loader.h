@@ -42,7 +42,8 @@ typedef struct {
     bool drop_last; // leaves out an epoch's last batch if it is not full
     bool endless;   // batches run on into the next epoch: all are full, and t4_next() never ends
     // The batch size is global, and this loader gives one rank's share of each batch. Shares differ
-    // by at most one sample, so that of a small last batch may be empty.
+    // by at most one sample, so that of a small last batch may be empty. By default these
+    // are the job's: see dist.h. `.ranks = 1` gives whole batches on every rank.
     int rank, ranks;
 
     // The rest is for pictures from t4_open_dataset().
@@ -54,8 +55,9 @@ typedef struct {
 } T4LoaderOptions;
 
 #define T4_CURRENT_SEED UINT64_MAX
-#define T4_LOADER_OPTIONS(...)                                                        \
-    T4_OPTIONS(T4LoaderOptions, .shuffle = true, .seed = T4_CURRENT_SEED, .ranks = 1, \
+#define T4_JOB_RANKS (-1)
+#define T4_LOADER_OPTIONS(...)                                                                   \
+    T4_OPTIONS(T4LoaderOptions, .shuffle = true, .seed = T4_CURRENT_SEED, .ranks = T4_JOB_RANKS, \
                .normalization = {{0, 0, 0}, {1, 1, 1}}, __VA_ARGS__)
 T4LoaderOptions t4_loader_defaults(void);
 

@@ -76,6 +76,9 @@ bool t4_add_group_with(T4Optimizer *optimizer, T4Tensors parameters, T4GroupOpti
 // Adds the gradient of `loss` to the optimizer's parameters alone or, given NULL, to every leaf.
 // Gradients add up until a step. t4_grad_of() lends them, to read or change before it.
 bool t4_backward(Tensor4D *loss, T4Optimizer *optimizer);
+// The same, but on several ranks it leaves the averaging to the next t4_backward() or t4_step(), as
+// a NULL optimizer does too. That saves messages where several passes add up to one step.
+bool t4_backward_locally(Tensor4D *loss, T4Optimizer *optimizer);
 
 // Applies the gradients and clears them. A parameter without one is left alone, state and all.
 //

@@ -1,4 +1,5 @@
 // The backward pass: runs a plan, summing the gradients that meet at each node.
+#include "autograd/leaves.h"
 #include "autograd/plan.h"
 #include "tensor/backend.h"
 #include "tensor/thread.h"
@@ -7,7 +8,10 @@ typedef struct {
     Tensor4D *seed;
     bool differentiable, keep_graph;
     bool fills_leaves; // targets' gradients go to their leaves, and do not stay in the plan
+    const T4Watcher *watcher;
 } Mode;
+
+static _Thread_local uint64_t unwatched_passes;
 
 // ---- Summing gradients
 
@@ -53,6 +57,13 @@ static bool give_to_leaf(T4Node *leaf, Tensor4D *grad) {
     if (leaf->grad)
         t4_set_dense_strides(leaf->grad, leaf->layout);
     return leaf->grad != NULL;
+}
+
+bool t4_overwrite_grad(Tensor4D *leaf, const Tensor4D *values) {
+    T4Node *node = leaf->node;
+    if (!node->grad)
+        node->grad = t4_own(t4_empty_in(node->shape, node->layout, node->dtype, node->device));
+    return t4_begin_write(node->grad) && t4_copy_into(node->grad, values);
 }
 
 // ---- One node
@@ -129,6 +140,23 @@ static Tensor4D *first_gradient(const Tensor4D *output, const Tensor4D *seed) {
     return one;
 }
 
+static void fill_leaf(T4Visit *visit, const Mode *mode) {
+    if (!visit->grad || !visit->is_target || !give_to_leaf(visit->node, visit->grad))
+        return;
+    t4_free(visit->grad);
+    visit->grad = NULL;
+    if (mode->watcher)
+        mode->watcher->on_gradient(mode->watcher->context, visit->node);
+}
+
+static void fill_leaves_completed_by(T4Plan *plan, int index, const Mode *mode) {
+    for (int i = 0; i < T4_MAX_INPUTS; i++) {
+        int input = plan->visits[index].inputs[i];
+        if (input >= 0 && plan->visits[input].last_user == index)
+            fill_leaf(&plan->visits[input], mode);
+    }
+}
+
 static bool run_plan(T4Plan *plan, const Tensor4D *output, const Mode *mode) {
     uint64_t failures = t4_failure_count();
     T4Scope scope = t4_scope_begin();
@@ -138,14 +166,11 @@ static bool run_plan(T4Plan *plan, const Tensor4D *output, const Mode *mode) {
         T4Visit *visit = &plan->visits[i];
         if (visit->grad && leads_on(visit))
             run_node(plan, visit, mode);
+        if (mode->watcher)
+            fill_leaves_completed_by(plan, i, mode);
     }
-    for (int i = 0; mode->fills_leaves && i < plan->count && failures == t4_failure_count(); i++) {
-        T4Visit *visit = &plan->visits[i];
-        if (visit->grad && visit->is_target && give_to_leaf(visit->node, visit->grad)) {
-            t4_free(visit->grad);
-            visit->grad = NULL;
-        }
-    }
+    for (int i = 0; mode->fills_leaves && i < plan->count && failures == t4_failure_count(); i++)
+        fill_leaf(&plan->visits[i], mode);
     t4_scope_end(scope);
     return failures == t4_failure_count();
 }
@@ -157,8 +182,7 @@ static bool all_given(int count, Tensor4D *const *tensors) {
     return true;
 }
 
-bool t4_backward_to(Tensor4D *output, int count, Tensor4D *const *leaves,
-                    T4BackwardOptions options) {
+static bool fill_leaves(Tensor4D *output, int count, Tensor4D *const *leaves, Mode mode) {
     if (!t4_given(output) || (leaves && !all_given(count, leaves)))
         return false;
     if (!t4_requires_grad(output))
@@ -170,11 +194,27 @@ bool t4_backward_to(Tensor4D *output, int count, Tensor4D *const *leaves,
             return t4_fail("backward: %s is not a leaf; use t4_grad()", T4_DIMS(leaves[i]));
 
     T4Plan plan = {0};
-    Mode mode = {options.seed, .keep_graph = options.keep_graph, .fills_leaves = true};
+    mode.fills_leaves = true;
     bool done = t4_check_history(output) && t4_make_plan(&plan, output->node, count, leaves) &&
                 run_plan(&plan, output, &mode);
     t4_free_plan(&plan);
     return done;
+}
+
+bool t4_backward_to(Tensor4D *output, int count, Tensor4D *const *leaves,
+                    T4BackwardOptions options) {
+    unwatched_passes++;
+    return fill_leaves(output, count, leaves,
+                       (Mode){options.seed, .keep_graph = options.keep_graph});
+}
+
+bool t4_backward_watched(Tensor4D *output, int count, Tensor4D *const *leaves,
+                         const T4Watcher *watcher) {
+    return fill_leaves(output, count, leaves, (Mode){.watcher = watcher});
+}
+
+uint64_t t4_unwatched_passes(void) {
+    return unwatched_passes;
 }
 
 static bool hand_out(Tensor4D **grad, const Tensor4D *found, const Tensor4D *input) {

@@ -58,6 +58,19 @@ bool t4_journal_begin_write(Tensor4D *buffer) {
     return true;
 }
 
+Tensor4D **t4_journal_statistics(int64_t *count) {
+    t4_journal_prune();
+    int64_t most = 0;
+    for (const Entry *entry = entries; entry; entry = entry->next)
+        most++;
+    Tensor4D **buffers = t4_allocate(most, sizeof(Tensor4D *));
+    *count = 0;
+    for (const Entry *entry = entries; buffers && entry; entry = entry->next)
+        if (t4_is_float(entry->buffer->dtype))
+            buffers[(*count)++] = entry->buffer;
+    return buffers;
+}
+
 // A borrowed view of a dense tensor's bytes as f32. Choosing between two of them keeps every bit.
 static Tensor4D as_words(const Tensor4D *tensor) {
     Tensor4D words = *tensor;

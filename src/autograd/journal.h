@@ -8,6 +8,10 @@
 // last optimizer step remembers the buffer's values.
 bool t4_journal_begin_write(Tensor4D *buffer);
 
+// Lends the floating-point buffers that this step has updated, in a list that the caller
+// deallocates.
+Tensor4D **t4_journal_statistics(int64_t *count);
+
 // Ends the step. If `skipped`, an f32 scalar, is not zero, the buffers get their remembered values
 // back, unless something else has written them since. The host does not wait for the device.
 void t4_journal_settle(const Tensor4D *skipped);

@@ -56,6 +56,8 @@ static void link_needed_inputs(T4Plan *plan) {
             int input = t4_find_visit(plan, visit->node->inputs[i]);
             visit->inputs[i] = input >= 0 && plan->visits[input].needed ? input : -1;
             visit->needed |= visit->inputs[i] >= 0;
+            if (input >= 0 && index > plan->visits[input].last_user)
+                plan->visits[input].last_user = index;
         }
     }
 }

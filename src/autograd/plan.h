@@ -7,6 +7,7 @@
 typedef struct {
     T4Node *node;
     int inputs[T4_MAX_INPUTS]; // the visits of the inputs that need a gradient, or -1
+    int last_user;             // the last visit that has this one among its inputs; 0 for the root
     bool is_target;
     bool needed;    // it is a target, or leads to one
     Tensor4D *grad; // the sum of what has arrived so far; the plan owns it

@@ -87,6 +87,9 @@ Tensor4D t4_in_batch_order(const Tensor4D *tensor);
 
 // ---- loader.c
 
+// Whether the job has several ranks, and each gets a share of this loader's batches.
+bool t4_loader_is_divided(const T4Loader *loader);
+int64_t t4_loader_batch_size(const T4Loader *loader);
 const T4Dataset *t4_loader_dataset(const T4Loader *loader);
 T4LoaderOptions t4_loader_options(const T4Loader *loader);
 bool t4_check_loader_position(const T4Loader *loader, T4LoaderPosition position);

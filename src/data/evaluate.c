@@ -1,6 +1,7 @@
 #include "tensor4d/evaluate.h"
 
 #include "data/dataset.h"
+#include "dist/job.h"
 #include "io/file.h"
 #include "tensor/thread.h"
 #include "tensor4d/reduce.h"
@@ -50,6 +51,11 @@ static void tally_batch(Tensor4D *logits, T4Batch batch, int64_t classes, T4Tall
     t4_deallocate(guesses);
 }
 
+static void sum_over_ranks(T4Tally *tallies, int64_t count) {
+    if (tallies)
+        t4_sum_over_ranks((int64_t *)tallies, 2 * count);
+}
+
 double t4_accuracy(T4Module *module, T4Loader *loader, T4Tally *per_class) {
     if (!t4_given(module) || !t4_given(loader))
         return NAN;
@@ -74,6 +80,10 @@ double t4_accuracy(T4Module *module, T4Loader *loader, T4Tally *per_class) {
         if (t4_is_training(modes[i].module) != modes[i].training)
             (modes[i].training ? t4_train : t4_eval)(modes[i].module);
     t4_deallocate(modes);
+    if (t4_loader_is_divided(loader)) {
+        sum_over_ranks(&all, 1);
+        sum_over_ranks(per_class, classes);
+    }
     return t4_error() ? NAN : (double)all.correct / (double)all.total;
 }
 

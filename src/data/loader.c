@@ -1,6 +1,7 @@
 // Which samples make up each batch.
 #include "cpu/parallel.h"
 #include "data/batch.h"
+#include "dist/job.h"
 #include "tensor/thread.h"
 
 #include <inttypes.h>
@@ -112,6 +113,8 @@ bool t4_next(T4Loader *loader, T4Batch *batch) {
         !t4_make_batch(loader->dataset, &loader->options, loader->picks, &loader->lent))
         return false;
     loader->position = after(loader, loader->position, size);
+    if (loader->options.part == T4_TRAIN_PART && t4_loader_is_divided(loader))
+        t4_set_share((double)loader->lent.size / (double)size);
     pick_next_batch(loader);
     *batch = loader->lent;
     return true;
@@ -154,6 +157,10 @@ static bool check_options(const T4Dataset *dataset, int64_t batch_size, T4Loader
 }
 
 T4Loader *t4_loader_with(const T4Dataset *dataset, int64_t batch_size, T4LoaderOptions options) {
+    if (options.ranks == T4_JOB_RANKS) {
+        options.rank = options.rank ? options.rank : t4_dist_rank();
+        options.ranks = t4_dist_ranks();
+    }
     if (!t4_given(dataset) || !check_options(dataset, batch_size, options))
         return NULL;
     T4Loader *loader = t4_allocate(1, sizeof *loader);
@@ -222,6 +229,14 @@ bool t4_loader_seek(T4Loader *loader, T4LoaderPosition position) {
     loader->order_epoch = -1;
     loader->position = after(loader, position, 0);
     return true;
+}
+
+bool t4_loader_is_divided(const T4Loader *loader) {
+    return t4_link() && loader->options.ranks == t4_dist_ranks();
+}
+
+int64_t t4_loader_batch_size(const T4Loader *loader) {
+    return loader->batch_size;
 }
 
 const T4Dataset *t4_loader_dataset(const T4Loader *loader) {

@@ -1,5 +1,6 @@
 // All that a run tracks, as the tensors and metadata of one safetensors file.
 #include "data/dataset.h"
+#include "dist/job.h"
 #include "io/run.h"
 #include "io/weights.h"
 #include "tensor/thread.h"
@@ -168,11 +169,11 @@ static bool read_values(const T4TensorFile *file, const char *name, void *values
                        (int64_t)(bytes / t4_dtype_size(dtype)));
 }
 
-static bool check_numbers(const T4Run *run, const T4TensorFile *file, Counters *counters,
-                          const char *path) {
-    if (!read_values(file, "run", counters, T4_I64, sizeof *counters))
+static bool check_numbers(const T4Run *run, const T4TensorFile *file, const char *path) {
+    Counters counters;
+    if (!read_values(file, "run", &counters, T4_I64, sizeof counters))
         return false;
-    if (counters->steps < 0 || counters->steps > MAX_STEPS || counters->metrics_bytes < 0)
+    if (counters.steps < 0 || counters.steps > MAX_STEPS || counters.metrics_bytes < 0)
         return t4_fail("%s is damaged: its counters are out of range", path);
     for (int64_t i = 0; i < run->tracked_count; i++) {
         T4Tracked item = run->tracked[i];
@@ -184,19 +185,31 @@ static bool check_numbers(const T4Run *run, const T4TensorFile *file, Counters *
     return true;
 }
 
-static bool restore_host_values(T4Run *run, const T4TensorFile *file, Counters counters) {
+static bool take_values(const State *state, const char *name, void *values) {
+    for (int64_t i = 0; i < state->count; i++) {
+        const Tensor4D *tensor = state->tensors[i];
+        if (strcmp(state->names[i], name) == 0)
+            return t4_to_array(tensor, values, tensor->dtype, t4_numel(tensor));
+    }
+    return false;
+}
+
+static bool restore_host_values(T4Run *run, const State *state) {
+    Counters counters;
+    if (!take_values(state, "run", &counters))
+        return false;
     run->steps = counters.steps;
     run->metrics_bytes = counters.metrics_bytes;
     t4_set_random_state(counters.random);
     for (int64_t i = 0; i < run->tracked_count; i++) {
         T4Tracked item = run->tracked[i];
         T4LoaderPosition position;
-        if (item.loader && read_values(file, item.name, &position, T4_I64, sizeof position))
+        if (item.loader && take_values(state, item.name, &position))
             t4_loader_seek(item.loader, position);
         else if (item.real)
-            read_values(file, item.name, item.real, T4_F64, sizeof *item.real);
+            take_values(state, item.name, item.real);
         else if (item.integer)
-            read_values(file, item.name, item.integer, T4_I64, sizeof *item.integer);
+            take_values(state, item.name, item.integer);
     }
     return !t4_error();
 }
@@ -207,13 +220,25 @@ bool t4_read_checkpoint(T4Run *run, const char *path) {
     State state = {0};
     bool done = file && check_version(file, path) && collect(run, &state);
     T4Tensors tensors = {(int)state.count, state.tensors, (const char *const *)state.names};
-    Counters counters;
-    done = done && check_fit(run, file, tensors, path) &&
-           check_numbers(run, file, &counters, path) &&
-           t4_read_tensors(file, tensors, t4_load_defaults()) &&
-           restore_host_values(run, file, counters);
+    done = done && check_fit(run, file, tensors, path) && check_numbers(run, file, path) &&
+           t4_read_tensors(file, tensors, t4_load_defaults()) && restore_host_values(run, &state);
     free_state(&state);
     t4_tensor_file_close(file);
+    t4_scope_end(scope);
+    return done;
+}
+
+// ---- Several ranks
+
+bool t4_broadcast_run(T4Run *run) {
+    T4Scope scope = t4_no_grad_begin();
+    State state = {0};
+    bool done = collect(run, &state);
+    for (int64_t i = 0; done && i < state.count; i++)
+        done = t4_dist_broadcast(state.tensors[i]);
+    done = done && restore_host_values(run, &state);
+    t4_draw_apart();
+    free_state(&state);
     t4_scope_end(scope);
     return done;
 }

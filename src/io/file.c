@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include "tensor/thread.h"
+#include "tensor4d/dist.h"
 #include "tensor4d/run.h"
 
 #include <errno.h>
@@ -40,6 +41,8 @@ bool t4_fail_on_file(const char *action, const char *path) {
 bool t4_make_folder(const char *path) {
     if (!t4_given(path))
         return false;
+    if (t4_dist_rank() > 0)
+        return true;
     T4Path above = join(path, "", "");
     for (char *slash = above.text; *slash && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
@@ -81,6 +84,8 @@ bool t4_read_at(int descriptor, void *buffer, size_t size, int64_t offset) {
 bool t4_new_file_begin(T4NewFile *file, const char *path) {
     if (!t4_given(path) || t4_error())
         return false;
+    if (t4_dist_rank() > 0)
+        return (file->stream = fopen("/dev/null", "wbe")) || t4_fail_on_file("write", "/dev/null");
     if (access(path, F_OK) == 0 && !t4_is_file(path))
         return t4_fail("cannot write %s: it is not a regular file", path);
     file->path = path;
@@ -99,6 +104,8 @@ static void sync_folder_of(T4Path path) {
 }
 
 bool t4_new_file_end(T4NewFile *file, bool durable) {
+    if (t4_dist_rank() > 0)
+        return fclose(file->stream) == 0 && !t4_error();
     if (fflush(file->stream) != 0 || ferror(file->stream) ||
         (durable && !t4_error() && fsync(fileno(file->stream)) != 0))
         t4_fail_on_file("write", file->path);

@@ -32,7 +32,8 @@ typedef struct {
     T4Path temporary;
 } T4NewFile;
 
-// Opens a temporary file beside `path`. Refuses while there is an error.
+// Opens a temporary file beside `path`. Refuses while there is an error. What ranks other than 0
+// write to it is discarded.
 bool t4_new_file_begin(T4NewFile *file, const char *path);
 // Renames it to `path`, or removes it if a write failed or there is an error by now. A durable file
 // is on the disk when this returns.

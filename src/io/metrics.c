@@ -1,6 +1,8 @@
 // A run's metrics, as lines of JSON.
 #include "io/run.h"
+#include "tensor/memory.h"
 #include "tensor/thread.h"
+#include "tensor4d/dist.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -20,11 +22,7 @@ static json_t *line_of(const T4Run *run, int count, const T4Metric *metrics) {
     return line;
 }
 
-bool t4_run_log_with(T4Run *run, int count, const T4Metric *metrics) {
-    if (!t4_run_is_going(run) || !t4_given(metrics))
-        return false;
-    if (!run->folder)
-        return true;
+static bool append_line(const T4Run *run, int count, const T4Metric *metrics) {
     T4Path path = t4_path(run->folder, T4_METRICS_FILE);
     FILE *stream = fopen(path.text, "ae");
     if (!stream)
@@ -34,6 +32,16 @@ bool t4_run_log_with(T4Run *run, int count, const T4Metric *metrics) {
     if (fclose(stream) != 0 || failed)
         t4_fail_on_file("write", path.text);
     return !t4_error();
+}
+
+bool t4_run_log_with(T4Run *run, int count, const T4Metric *metrics) {
+    T4Metric *means =
+        t4_run_is_going(run) && t4_given(metrics) ? t4_allocate(count, sizeof *means) : NULL;
+    for (int i = 0; means && i < count; i++)
+        means[i] = (T4Metric){metrics[i].name, t4_dist_mean_of(metrics[i].value)};
+    bool done = !t4_error() && (!t4_run_writes(run) || append_line(run, count, means));
+    t4_deallocate(means);
+    return done;
 }
 
 bool t4_sync_metrics(T4Run *run) {

@@ -1,6 +1,7 @@
 #include "tensor4d/progress.h"
 
 #include "tensor/thread.h"
+#include "tensor4d/dist.h"
 
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -52,13 +53,15 @@ static int terminal_columns(void) {
 }
 
 void t4_progress_show(T4Progress *progress, const char *format, ...) {
+    progress->shown = t4_seconds();
+    if (t4_dist_rank() > 0)
+        return;
     char words[LINE_SIZE], pace[LINE_SIZE], line[3 * LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(words, sizeof words, format, arguments);
     va_end(arguments);
 
-    progress->shown = t4_seconds();
     double share = fmax(0, fmin((double)progress->done / (double)progress->total, 1));
     describe(progress, share, pace);
     if (!progress->on_terminal) {
@@ -73,6 +76,8 @@ void t4_progress_show(T4Progress *progress, const char *format, ...) {
 }
 
 void t4_note(const char *format, ...) {
+    if (t4_dist_rank() > 0)
+        return;
     t4_erase_open_line();
     va_list arguments;
     va_start(arguments, format);

@@ -1,6 +1,8 @@
 // A run's folder, and when it is saved.
 #include "io/run.h"
 
+#include "data/dataset.h"
+#include "dist/job.h"
 #include "tensor/thread.h"
 #include "tensor4d/elementwise.h"
 #include "tensor4d/progress.h"
@@ -25,7 +27,13 @@ static bool holds(const T4Run *run, const char *name) {
     return access(t4_path(run->folder, name).text, F_OK) == 0;
 }
 
+bool t4_run_writes(const T4Run *run) {
+    return run->folder && t4_dist_rank() == 0;
+}
+
 static bool claim_folder(T4Run *run) {
+    if (!t4_run_writes(run))
+        return true;
     if (!t4_make_folder(run->folder))
         return false;
     run->lock = open(run->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -213,7 +221,7 @@ static bool is_skipping(const T4Run *run) {
 }
 
 static int stop_signal(const T4Run *run) {
-    return run->catches_signals ? t4_caught_signal() : 0;
+    return run->catches_signals ? (int)t4_max(t4_caught_signal(), run->heard_signal) : 0;
 }
 
 bool t4_run_is_going(const T4Run *run) {
@@ -228,7 +236,7 @@ bool t4_run_save(T4Run *run) {
     if (skips > run->skips_reported)
         t4_note("steps skipped so far, as their gradients were not finite: %" PRId64, skips);
     run->skips_reported = skips;
-    if (!run->folder)
+    if (!t4_run_writes(run))
         return !t4_error();
 
     run->saved_at = t4_seconds();
@@ -244,10 +252,25 @@ bool t4_run_save(T4Run *run) {
 
 // ---- Running
 
+static void note_ranks(const T4Run *run) {
+    int ranks = t4_dist_ranks();
+    for (int64_t i = 0; i < run->tracked_count; i++) {
+        const T4Loader *loader = run->tracked[i].loader;
+        if (!loader || !t4_loader_is_divided(loader))
+            continue;
+        int64_t batch = t4_loader_batch_size(loader), share = batch / ranks;
+        if (batch % ranks == 0)
+            t4_note("%d ranks, %" PRId64 " samples each", ranks, share);
+        else
+            t4_note("%d ranks, %" PRId64 " or %" PRId64 " samples each", ranks, share, share + 1);
+    }
+}
+
 bool t4_run_start(T4Run *run) {
     if (!is_being_set_up(run) || t4_error())
         return false;
-    if (run->options.resume) {
+    note_ranks(run);
+    if (run->options.resume && t4_run_writes(run)) {
         bool saved = holds(run, T4_CHECKPOINT_FILE);
         if (saved && !t4_read_checkpoint(run, t4_path(run->folder, T4_CHECKPOINT_FILE).text))
             return false;
@@ -259,6 +282,8 @@ bool t4_run_start(T4Run *run) {
         else
             t4_note("nothing was saved in %s yet, so this run starts afresh", run->folder);
     }
+    if (t4_link() && !t4_broadcast_run(run))
+        return false;
     run->catches_signals = run->folder && run->options.catch_signals;
     if (run->catches_signals)
         t4_catch_signals();
@@ -271,8 +296,9 @@ bool t4_run_step(T4Run *run) {
     if (!t4_run_is_going(run))
         return false;
     run->steps++;
+    run->heard_signal = (int)t4_max_over_ranks(T4_TO_COUNT_A_STEP, stop_signal(run));
     // A run that is skipping steps may be about to fail, and should then keep its last checkpoint.
-    bool due = run->folder && t4_seconds() - run->saved_at >= run->options.save_seconds &&
+    bool due = t4_run_writes(run) && t4_seconds() - run->saved_at >= run->options.save_seconds &&
                !is_skipping(run);
     return due || stop_signal(run) ? t4_run_save(run) : !t4_error();
 }

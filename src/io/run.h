@@ -27,6 +27,7 @@ struct T4Run {
     T4RunOptions options;
     int lock; // the folder's descriptor, or -1
     bool started, catches_signals;
+    int heard_signal; // one that any rank has caught
 
     T4Tracked *tracked;
     int64_t tracked_count;
@@ -45,10 +46,15 @@ struct T4Run {
 // Whether the run has been started, and there is no error. Not having been started is one.
 bool t4_run_is_going(const T4Run *run);
 
+// Whether it has a folder, and this is rank 0.
+bool t4_run_writes(const T4Run *run);
+
 // ---- checkpoint.c
 
 bool t4_write_checkpoint(const T4Run *run, const char *path);
 bool t4_read_checkpoint(T4Run *run, const char *path);
+// Gives every rank what a checkpoint of rank 0 would hold.
+bool t4_broadcast_run(T4Run *run);
 
 // ---- metrics.c
 

@@ -1,6 +1,8 @@
 // Making optimizers, and adding parameters to them.
 #include "optim/optimizer.h"
 
+#include "dist/job.h"
+
 #include <float.h>
 
 bool t4_check_setting(const char *caller, const char *name, double value, double low,
@@ -112,7 +114,7 @@ static bool include(T4Optimizer *optimizer, const Tensor4D *parameter) {
     if (!add_slot(optimizer))
         return false;
     optimizer->parameters[index] = t4_own(t4_alias(parameter));
-    return optimizer->parameters[index] &&
+    return t4_dist_broadcast(optimizer->parameters[index]) &&
            fill_slot(&optimizer->slots[index], optimizer, parameter);
 }
 
@@ -206,7 +208,8 @@ static T4Optimizer *new_optimizer(const char *name, T4UpdateRule rule, T4Tensors
         (optimizer->skips_in_a_row = new_scalar(optimizer, T4_I64, 0)) &&
         (optimizer->was_skipped = new_scalar(optimizer, T4_F32, 0)) &&
         (optimizer->grad_norm = new_scalar(optimizer, T4_F64, 0)) &&
-        t4_add_group(optimizer, parameters))
+        // A first sum connects the ranks' GPUs, while all are known to be well.
+        t4_add_group(optimizer, parameters) && t4_dist_sum(optimizer->grad_norm))
         return optimizer;
     t4_free_optimizer(optimizer);
     return NULL;

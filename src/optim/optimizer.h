@@ -31,6 +31,8 @@ struct T4Optimizer {
     T4Slot *slots;
     T4UpdatedTensor *updated; // room for a step's arguments, so that it allocates nothing
 
+    uint64_t exchanged_at; // t4_unwatched_passes() when the ranks last averaged the gradients
+
     int64_t group_count;
     T4Group *groups;
 

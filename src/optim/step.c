@@ -1,9 +1,23 @@
 // Backward and the step.
 #include "autograd/journal.h"
+#include "autograd/leaves.h"
+#include "dist/job.h"
 #include "optim/optimizer.h"
 #include "tensor/graph.h"
 
+static bool exchange_gradients(T4Optimizer *optimizer, Tensor4D *loss) {
+    optimizer->exchanged_at = t4_unwatched_passes();
+    return t4_exchange_gradients(loss, (int)optimizer->count, optimizer->parameters);
+}
+
 bool t4_backward(Tensor4D *loss, T4Optimizer *optimizer) {
+    if (t4_link() && loss && optimizer)
+        return exchange_gradients(optimizer, loss);
+    return t4_backward_locally(loss, optimizer);
+}
+
+bool t4_backward_locally(Tensor4D *loss, T4Optimizer *optimizer) {
+    t4_draw_apart();
     return t4_backward_to(loss, optimizer ? optimizer->count : 0,
                           optimizer ? optimizer->parameters : NULL, t4_backward_defaults());
 }
@@ -68,9 +82,21 @@ static void apply_gradients(T4Optimizer *optimizer) {
     t4_kernels(optimizer->parameters[0])->optimizer_step(&update, count, optimizer->updated);
 }
 
+// After this, the ranks have the same gradients, running statistics and verdict on errors.
+static void agree_on_step(T4Optimizer *optimizer) {
+    if (optimizer->exchanged_at != t4_unwatched_passes())
+        exchange_gradients(optimizer, NULL);
+    int64_t count = 0;
+    Tensor4D **statistics = t4_journal_statistics(&count);
+    t4_mean_over_ranks(T4_TO_STEP, count, statistics);
+    t4_deallocate(statistics);
+}
+
 bool t4_step(T4Optimizer *optimizer) {
     if (!t4_given(optimizer))
         return false;
+    if (t4_link())
+        agree_on_step(optimizer);
     t4_trace_begin(optimizer->name, false);
     if (!t4_error())
         apply_gradients(optimizer);

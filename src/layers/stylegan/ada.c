@@ -1,5 +1,6 @@
 // The controller of adaptive augmentation. Its state is three scalars on the device.
 #include "tensor4d/augment.h"
+#include "tensor4d/dist.h"
 #include "tensor4d/elementwise.h"
 #include "tensor4d/reduce.h"
 #include "tensor4d/shape.h"
@@ -22,8 +23,9 @@ bool t4_ada_observe(T4Module *ada, Tensor4D *real_scores) {
     Tensor4D *sum = t4_tensor_at(ada, "sign_sum"), *count = t4_tensor_at(ada, "score_count");
     T4Scope scope = t4_no_grad_begin();
     Tensor4D *signs = t4_cast(t4_sign(real_scores), t4_dtype(sum));
-    bool done = t4_assign(sum, t4_add(sum, t4_sum(signs))) &&
-                t4_assign(count, t4_add_scalar(count, (double)t4_numel(signs)));
+    Tensor4D *new_sum = t4_sum(signs), *new_count = t4_full_like(count, (double)t4_numel(signs));
+    bool done = t4_dist_sum(new_sum) && t4_dist_sum(new_count) &&
+                t4_assign(sum, t4_add(sum, new_sum)) && t4_assign(count, t4_add(count, new_count));
     t4_scope_end(scope);
     return done;
 }
