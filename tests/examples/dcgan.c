@@ -1,0 +1,17 @@
+#include "data/files.h"
+#include "harness/program.h"
+
+#include <string.h>
+
+TEST(dcgan_trains_and_saves_a_grid, .cpu_only = true) {
+    const char *samples = scratch_path("samples.png");
+    Outcome outcome = run_program("dcgan", "--data", scratch_path("set"), "--samples", samples);
+    ck_assert(outcome.status == 1 && strstr(outcome.errors, "cannot open the data folder"));
+
+    outcome = run_program("dcgan", "--data", idx_folder("set", 6, 0, 28), "--samples", samples,
+                          "--steps=2");
+    ck_assert_msg(outcome.status == 0, "%s", outcome.errors);
+    Tensor4D *grid = t4_load_picture(samples, .channels = 1);
+    assert_shape(grid, 1, 8 * 34 - 2, 8 * 34 - 2);
+    ck_assert_double_gt(t4_item(t4_var(grid)), 0);
+}
