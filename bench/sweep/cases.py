@@ -2,12 +2,18 @@
 
 import math
 import random
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+
+sys.path.append(str(Path(__file__).parent.parent / "peer"))
+import stylegan  # noqa: E402
 
 # About how many values the main input has.
 SIZES = {"small": 6_000, "medium": 200_000, "large": 3_000_000}
@@ -288,10 +294,58 @@ class Drawer:
         yield Case("l1_loss", F.l1_loss, inputs)
         yield Case("bce_with_logits", F.binary_cross_entropy_with_logits, inputs)
 
+    def selections(self) -> Iterator[Case]:
+        x = self.picture()
+        constant = Input(x.shape, grad=False, layout=x.layout)
+        inputs = {"mask": constant, "a": x, "b": x}
+        yield Case("where", lambda mask, a, b: torch.where(mask < a, a, b), inputs)
+        yield Case("lt", torch.lt, {"a": constant, "b": constant})
+        for name, dtype in (("f16", torch.half), ("bf16", torch.bfloat16), ("f64", torch.double)):
+            cast = partial(torch.Tensor.to, dtype=dtype)
+            yield Case("cast", cast, {"x": x}, {"dtype": name}, label=name)
+        yield Case("argmax", lambda x: x.argmax(1), {"x": constant}, {"dim": 1})
+        count, classes = self.rows().shape
+        labels = {"labels": Input([count], 0, classes, whole=True, grad=False)}
+        yield Case(
+            "one_hot",
+            lambda labels: torch.zeros(count, classes).scatter_(1, labels[:, None], 1),
+            labels,
+            {"classes": classes},
+        )
+        like = {"like": Input(x.shape, grad=False)}
+        yield Case("rand", torch.rand_like, like)
+        yield Case("randn", torch.randn_like, like)
+        for x, moves in ((self.picture(3, share=0.5), False), (self.picture(share=0.5), True)):
+            grid = Input([x.shape[0], *x.shape[2:], 2], -1, 1, grad=moves)
+            sample = partial(F.grid_sample, align_corners=False)
+            label = "with the grid's gradient" if moves else "3 channels"
+            yield Case("grid_sample", sample, {"x": x, "grid": grid}, label=label)
+
+    def stylegan_operators(self) -> Iterator[Case]:
+        def case(op: str, inputs: dict[str, Input], label: str = "", **attrs: Any) -> Case:
+            return Case(op, partial(getattr(stylegan, op), **attrs), inputs, attrs, label=label)
+
+        def taps(*shape: int) -> Input:
+            return Input(list(shape), 0, 0.3, grad=False)
+
+        x = self.picture()
+        yield case("bias_act", {"x": x, "b": Input([x.shape[1]])}, slope=0.2, gain=1.4, clamp=2)
+        for up, down in ((1, 1), (2, 1), (1, 2)):
+            inputs = {"x": self.picture(share=1 / up**2), "taps": taps(4, 4)}
+            label = f"up {up} down {down}"
+            yield case("upfirdn2d", inputs, label, up=up, down=down, pad=[2, 1, 2, 1], gain=1)
+        x = self.picture(share=0.1)
+        inputs = {"x": x, "b": Input([x.shape[1]]), "up_taps": taps(12), "down_taps": taps(12)}
+        yield case("filtered_lrelu", inputs, up=2, down=2, pad=[11, 10, 11, 10], slope=0.2, gain=1)
+        plain = self.convolution("", 3).inputs
+        inputs = {"x": plain["x"], "w": plain["w"], "s": Input(plain["x"].shape[:2])}
+        yield case("modulated_conv2d", inputs, padding=1, demodulate=True, eps=1e-8)
+        yield case("minibatch_stddev", {"x": self.picture(batch=4 * self.around(3))}, group=4)
+
     def cases(self) -> Iterator[Case]:
         products = (self.convolutions, self.products)
         others = (self.functions, self.arithmetic, self.norms, self.pictures, self.shapes)
-        for family in (*products, *others, self.losses):
+        for family in (*products, *others, self.losses, self.selections, self.stylegan_operators):
             yield from family()
 
 

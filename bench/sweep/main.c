@@ -38,6 +38,31 @@ OPERATOR(gather) {
     return t4_gather(input(c, "x"), integer(c, "dim"), input(c, "index"));
 }
 
+OPERATOR(lt) {
+    return t4_lt(input(c, "a"), input(c, "b"));
+}
+
+// With the comparison, as PyTorch takes only its result for a condition.
+OPERATOR(where) {
+    return t4_where(t4_lt(input(c, "mask"), input(c, "a")), input(c, "a"), input(c, "b"));
+}
+
+OPERATOR(cast) {
+    return t4_cast(input(c, "x"), (T4Dtype)choice(c, "dtype", "f32", "f64", "f16", "bf16"));
+}
+
+OPERATOR(one_hot) {
+    return t4_one_hot(input(c, "labels"), integer(c, "classes"));
+}
+
+OPERATOR(rand) {
+    return t4_rand(t4_shape(input(c, "like")));
+}
+
+OPERATOR(randn) {
+    return t4_randn(t4_shape(input(c, "like")));
+}
+
 static Tensor4D *make_input(json_t *description) {
     Case fields = {.attributes = description};
     T4Shape shape = list(&fields, "shape");
