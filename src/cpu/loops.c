@@ -2,6 +2,8 @@
 
 #include "cpu/parallel.h"
 
+#include <stdlib.h>
+
 // Threads split a row only at multiples of this, which keeps vectors and cache lines whole.
 enum { COLUMN_UNIT = 256 };
 
@@ -11,20 +13,17 @@ typedef struct {
     bool by_columns;
     void (*sweep)(const T4Patch *patch, const void *arguments);
     const void *arguments;
+    int64_t element_size[T4_MAX_OPERANDS];
 } Job;
 
-static void aim_patch(T4Patch *patch, const T4Loops *loops, int64_t row, int64_t column) {
-    int64_t offset[T4_MAX_OPERANDS] = {0};
-    for (int axis = 1; row > 0; axis++) {
-        int64_t index = row % loops->size[axis];
-        row /= loops->size[axis];
-        for (int i = 0; i < loops->operands; i++)
-            offset[i] += index * loops->stride[axis][i];
-    }
+// `index` has a position on each axis.
+static void aim_patch(T4Patch *patch, const Job *job, const int64_t *index) {
+    const T4Loops *loops = job->loops;
     for (int i = 0; i < loops->operands; i++) {
-        const Tensor4D *tensor = loops->tensors[i];
-        int64_t element = offset[i] + column * loops->stride[0][i];
-        patch->data[i] = (char *)tensor->data + element * (int64_t)t4_dtype_size(tensor->dtype);
+        int64_t element = 0;
+        for (int axis = 0; axis < loops->rank; axis++)
+            element += index[axis] * loops->stride[axis][i];
+        patch->data[i] = (char *)loops->tensors[i]->data + element * job->element_size[i];
     }
 }
 
@@ -40,11 +39,28 @@ static void sweep_range(const void *context, T4Range range) {
     T4Patch patch = {.columns = columns.end - columns.begin,
                      .row_stride = loops->stride[1],
                      .column_stride = loops->stride[0]};
+    int64_t index[T4_MAX_RANK] = {columns.begin};
+    for (int64_t axis = 1, row = rows.begin; row > 0; row /= loops->size[axis++])
+        index[axis] = row % loops->size[axis];
     for (int64_t row = rows.begin; row < rows.end; row += patch.rows) {
-        patch.rows = t4_min(rows.end - row, loops->size[1] - row % loops->size[1]);
-        aim_patch(&patch, loops, row, columns.begin);
+        patch.rows = t4_min(rows.end - row, loops->size[1] - index[1]);
+        aim_patch(&patch, job, index);
         job->sweep(&patch, job->arguments);
+        index[1] = 0;
+        for (int axis = 2; axis < loops->rank && ++index[axis] == loops->size[axis]; axis++)
+            index[axis] = 0;
     }
+}
+
+// How many elements the work is worth. A short row costs as much as a cache line. A thin part of a
+// large tensor lies in the caches of all the threads that wrote it, and is best left with them.
+static int64_t weight_of(const T4Loops *loops, int64_t rows) {
+    enum { LINE = 16, MOST_GAIN = 64, SPAN_SHARE = 4 };
+    int64_t elements = rows * t4_max(loops->size[0], LINE), span = 0;
+    int outermost = loops->rank - 1;
+    for (int i = 0; i < loops->operands; i++)
+        span = t4_max(span, loops->size[outermost] * llabs(loops->stride[outermost][i]));
+    return t4_max(elements, t4_min(span / SPAN_SHARE, elements * MOST_GAIN));
 }
 
 void t4_sweep(const T4Loops *loops, double cycles,
@@ -52,9 +68,12 @@ void t4_sweep(const T4Loops *loops, double cycles,
     Job job = {loops, 1, .sweep = sweep, .arguments = arguments};
     for (int axis = 1; axis < loops->rank; axis++)
         job.all_rows *= loops->size[axis];
+    for (int i = 0; i < loops->operands; i++)
+        job.element_size[i] = (int64_t)t4_dtype_size(loops->tensors[i]->dtype);
     int64_t column_units = t4_ceil_div(loops->size[0], COLUMN_UNIT);
-    job.by_columns = job.all_rows < t4_min(column_units, 8 * (int64_t)t4_threads());
+    int64_t threads = t4_threads();
+    job.by_columns = job.all_rows % threads && job.all_rows < t4_min(column_units, 8 * threads);
     int64_t units = job.by_columns ? column_units : job.all_rows;
-    double total = cycles * (double)(job.all_rows * loops->size[0]);
+    double total = cycles * (double)weight_of(loops, job.all_rows);
     t4_parallel(t4_parts_for(units, total), units, sweep_range, &job);
 }

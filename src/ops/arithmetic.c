@@ -5,10 +5,6 @@
 #define GIVE(i, grad) \
     (pass->input_grads[i] = pass->needed[i] ? t4_sum_to(grad, pass->shapes[i]) : NULL)
 
-static T4Map combination(T4Combination formula) {
-    return (T4Map){.kind = T4_MAP_COMBINE, .formula = (int)formula};
-}
-
 // ---- With a scalar
 
 static void scalar_backward(T4Backward *pass) {
@@ -64,7 +60,8 @@ static void add_backward(T4Backward *pass) {
 
 static void sub_backward(T4Backward *pass) {
     GIVE(0, pass->grad);
-    GIVE(1, t4_neg(pass->grad));
+    if (pass->needed[1])
+        GIVE(1, t4_neg(t4_sum_to(pass->grad, pass->shapes[1])));
 }
 
 static void mul_backward(T4Backward *pass) {
@@ -76,25 +73,34 @@ static void div_backward(T4Backward *pass) {
     Tensor4D *a = pass->saved[0], *b = pass->saved[1];
     Tensor4D *scaled = t4_div(pass->grad, b);
     GIVE(0, scaled);
-    if (pass->needed[1])
+    if (!pass->needed[1] || !scaled)
+        return;
+    if (!t4_is_recording())
+        GIVE(1, t4_map(t4_combination(T4_DIVISOR_GRAD), scaled, a, b));
+    else
         GIVE(1, t4_neg(t4_div(t4_sum_to(t4_mul(scaled, a), b->shape), b)));
 }
 
+static void unless_less_backward(T4Backward *pass);
+
 // The winner gets the gradient, and a tie gives each half.
-static void share_gradient(T4Backward *pass, Tensor4D *first_wins) {
-    Tensor4D *tie = t4_eq(pass->saved[0], pass->saved[1]);
-    Tensor4D *share = t4_add(first_wins, t4_mul_scalar(tie, 0.5));
-    Tensor4D *zero = t4_zeros_like(pass->grad), *other = t4_affine(share, -1, 1);
-    GIVE(0, t4_where(share, t4_mul(pass->grad, share), zero));
-    GIVE(1, t4_where(other, t4_mul(pass->grad, other), zero));
+static Tensor4D *unless_less(Tensor4D *grad, Tensor4D *own, Tensor4D *rival) {
+    return t4_record(t4_map(t4_combination(T4_UNLESS_LESS), grad, own, rival),
+                     &(T4Record){"share", unless_less_backward, {grad}, .saved = {own, rival}});
+}
+
+static void unless_less_backward(T4Backward *pass) {
+    GIVE(0, unless_less(pass->grad, pass->saved[0], pass->saved[1]));
 }
 
 static void minimum_backward(T4Backward *pass) {
-    share_gradient(pass, t4_lt(pass->saved[0], pass->saved[1]));
+    GIVE(0, unless_less(pass->grad, pass->saved[1], pass->saved[0]));
+    GIVE(1, unless_less(pass->grad, pass->saved[0], pass->saved[1]));
 }
 
 static void maximum_backward(T4Backward *pass) {
-    share_gradient(pass, t4_gt(pass->saved[0], pass->saved[1]));
+    GIVE(0, unless_less(pass->grad, pass->saved[0], pass->saved[1]));
+    GIVE(1, unless_less(pass->grad, pass->saved[1], pass->saved[0]));
 }
 
 static Tensor4D *binary(const char *name, T4Combination formula, Tensor4D *a, Tensor4D *b,
@@ -102,7 +108,7 @@ static Tensor4D *binary(const char *name, T4Combination formula, Tensor4D *a, Te
     T4Op op;
     if (!t4_op_begin(&op, name, formula == T4_DIV ? T4_FLOATS : T4_NUMBERS, T4_OPERANDS(2, &a, &b)))
         return NULL;
-    Tensor4D *out = t4_map(combination(formula), a, b, NULL);
+    Tensor4D *out = t4_map(t4_combination(formula), a, b, NULL);
     T4Record record = {name, backward, .inputs = {a, b}};
     bool selects = formula == T4_MINIMUM || formula == T4_MAXIMUM;
     if (selects || ((formula == T4_MUL || formula == T4_DIV) && t4_tracked(b)))
@@ -183,7 +189,7 @@ Tensor4D *t4_where(Tensor4D *condition, Tensor4D *a, Tensor4D *b) {
     if (mask && mask->device != a->device)
         return t4_op_fail(&op, "condition %s and values %s are on different devices", T4_DIMS(mask),
                           T4_DIMS(a));
-    Tensor4D *out = t4_map(combination(T4_WHERE), mask, a, b);
+    Tensor4D *out = t4_map(t4_combination(T4_WHERE), mask, a, b);
     return t4_op_end(&op, t4_record(out, &(T4Record){"where", where_backward, .inputs = {a, b},
                                                      .saved = {mask}}));
 }
@@ -202,5 +208,5 @@ Tensor4D *t4_lerp(Tensor4D *a, Tensor4D *b, Tensor4D *weight) {
     bool needs_ends = t4_tracked(weight);
     T4Record record = {"lerp", lerp_backward, .inputs = {a, b, weight},
                        .saved = {needs_ends ? a : NULL, needs_ends ? b : NULL, weight}};
-    return t4_op_end(&op, t4_record(t4_map(combination(T4_LERP), a, b, weight), &record));
+    return t4_op_end(&op, t4_record(t4_map(t4_combination(T4_LERP), a, b, weight), &record));
 }

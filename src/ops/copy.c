@@ -38,6 +38,25 @@ Tensor4D *t4_in_layout(Tensor4D *x, T4Layout layout) {
     return x ? in_form(x, (Form){layout, x->dtype, x->device}) : NULL;
 }
 
+// x's own order, but with `axis` varying fastest.
+static T4Layout order_ending_in(const Tensor4D *x, int axis) {
+    T4Layout own = t4_order_of(x), layout = own;
+    int count = 0;
+    for (int place = 0; place < x->shape.rank; place++)
+        if (own.axes[place] != axis)
+            layout.axes[count++] = own.axes[place];
+    layout.axes[count] = axis;
+    return layout;
+}
+
+Tensor4D *t4_in_rows(Tensor4D *x, int axis) {
+    enum { LEAST_INNER = 16 };
+    if (!x ||
+        (x->strides[axis] >= LEAST_INNER && x->shape.dims[axis] <= INT32_MAX && t4_is_dense(x)))
+        return x;
+    return t4_in_layout(x, order_ending_in(x, axis));
+}
+
 static Tensor4D *relayout(const char *name, Tensor4D *x, T4Layout (*order)(int rank)) {
     T4Op op;
     if (!t4_op_begin(&op, name, T4_AS_IS, T4_OPERANDS(1, &x)))

@@ -1,52 +1,63 @@
-// Bilinear sampling, as four gathers from a picture with a border of zeros.
+// Bilinear sampling. It is a linear map of the picture, so its gradient there is its adjoint, and
+// that in the grid is the same map with differentiated weights.
 #include "ops/op.h"
-#include "tensor4d/index.h"
 #include "tensor4d/spatial.h"
 
-// Points are clamped to one pixel outside the picture, and read their next neighbour too.
-enum { BORDER_BEFORE = 1, BORDER_AFTER = 2 };
-// From this many on, vectors run across channels, and below it across points.
-enum { MANY_CHANNELS = 12 };
+// From this many on, channels are made neighbours in memory, to go in vectors.
+enum { MANY_CHANNELS = 8 };
 
-// Positions along one axis of the bordered picture, as [N, 1, points].
 typedef struct {
-    Tensor4D *pixel, *fraction;
-} Positions;
+    T4Sampling how;
+    T4Shape from, to;
+} Map;
 
-static Positions positions_along(Tensor4D *grid, int component, int64_t size) {
-    double half = (double)size / 2;
-    Tensor4D *unit = t4_unsqueeze(t4_flatten(t4_select(grid, 3, component)), 1);
-    Tensor4D *place = t4_affine(unit, half, half - 0.5 + BORDER_BEFORE);
-    place = t4_clamp(place, 0, (double)(size + BORDER_BEFORE));
-    Tensor4D *pixel = t4_floor(t4_detach(place));
-    return (Positions){pixel, t4_sub(place, pixel)};
+static void apply_backward(T4Backward *pass);
+
+// `grid` is row-major.
+static Tensor4D *apply(Tensor4D *x, Tensor4D *grid, Map map) {
+    if (!x || !grid)
+        return NULL;
+    bool planar = x->shape.dims[1] < MANY_CHANNELS && t4_has_layout(x, t4_row_major_order(4));
+    T4Layout layout = planar ? t4_row_major_order(4) : t4_channels_last_order(4);
+    x = t4_in_layout(x, layout);
+    Tensor4D *y = x ? t4_empty_in(map.to, layout, x->dtype, x->device) : NULL;
+    if (t4_numel(x) == 0)
+        t4_fill_values(y, 0);
+    else if (t4_numel(y) > 0)
+        t4_kernels(x)->grid_sample(map.how.adjoint ? y : x, map.how.adjoint ? x : y, grid, map.how);
+    return t4_record(y, &(T4Record){"grid_sample",
+                                    apply_backward,
+                                    {x, grid},
+                                    {t4_tracked(grid) ? x : NULL, grid},
+                                    T4_ATTRIBUTES(map)});
 }
 
-// The pixels `offset` further on than `index` in a flattened picture.
-static Tensor4D *neighbours(Tensor4D *flat, Tensor4D *index, int64_t offset) {
-    return t4_gather(t4_slice(flat, 2, .start = offset), 2, index);
+static Map adjoint_of(Map map) {
+    map.how.adjoint = !map.how.adjoint;
+    return (Map){map.how, map.to, map.from};
 }
 
-static Tensor4D *sample(Tensor4D *x, Tensor4D *grid) {
-    int64_t batch = x->shape.dims[0], channels = x->shape.dims[1];
-    Positions row = positions_along(grid, 1, x->shape.dims[2]);
-    Positions column = positions_along(grid, 0, x->shape.dims[3]);
-    x = channels < MANY_CHANNELS ? t4_contiguous(x) : t4_channels_last(x);
-    Tensor4D *bordered = t4_pad(x, .before = T4_SHAPE(BORDER_BEFORE, BORDER_BEFORE),
-                                .after = T4_SHAPE(BORDER_AFTER, BORDER_AFTER));
-    int64_t width = t4_size(bordered, 3), area = t4_size(bordered, 2) * width;
-    Tensor4D *flat = t4_reshape(bordered, T4_SHAPE(batch, channels, area));
+// As [N, h, w, 1]. `map` takes the picture to samples, and is linear in each coordinate.
+static Tensor4D *coordinate_grad(Tensor4D *picture, Tensor4D *samples, Tensor4D *grid, Map map,
+                                 int coordinate) {
+    if (map.how.slope[coordinate])
+        return t4_zeros_like(t4_slice(grid, 3, .stop = 1));
+    map.how.slope[coordinate] = true;
+    return t4_unsqueeze(t4_sum(t4_mul(apply(picture, grid, map), samples), .axes = T4_AXES(1)), 3);
+}
 
-    T4Dtype exact = area > INT64_C(1) << 24 ? T4_F64 : grid->dtype;
-    Tensor4D *index = t4_add(t4_mul_scalar(t4_cast(row.pixel, exact), (double)width),
-                             t4_cast(column.pixel, exact));
-    index = t4_expand(t4_cast(index, T4_I64), T4_SHAPE(batch, channels, -1));
-    Tensor4D *upper =
-        t4_lerp(neighbours(flat, index, 0), neighbours(flat, index, 1), column.fraction);
-    Tensor4D *lower = t4_lerp(neighbours(flat, index, width), neighbours(flat, index, width + 1),
-                              column.fraction);
-    return t4_reshape(t4_lerp(upper, lower, row.fraction),
-                      T4_SHAPE(batch, channels, grid->shape.dims[1], grid->shape.dims[2]));
+static void apply_backward(T4Backward *pass) {
+    Map map = *(const Map *)pass->attributes;
+    Tensor4D *x = pass->saved[0], *grid = pass->saved[1];
+    if (pass->needed[0])
+        pass->input_grads[0] = apply(pass->grad, grid, adjoint_of(map));
+    if (!pass->needed[1])
+        return;
+    Tensor4D *picture = map.how.adjoint ? pass->grad : x,
+             *samples = map.how.adjoint ? x : pass->grad;
+    Map forward = map.how.adjoint ? adjoint_of(map) : map;
+    pass->input_grads[1] = t4_concat(3, coordinate_grad(picture, samples, grid, forward, 0),
+                                     coordinate_grad(picture, samples, grid, forward, 1));
 }
 
 Tensor4D *t4_grid_sample(Tensor4D *x, Tensor4D *grid) {
@@ -57,5 +68,7 @@ Tensor4D *t4_grid_sample(Tensor4D *x, Tensor4D *grid) {
         grid->shape.dims[0] != x->shape.dims[0])
         return t4_op_fail(&op, "input %s and grid %s are not [N, C, H, W] and [N, h, w, 2]",
                           T4_DIMS(x), T4_DIMS(grid));
-    return t4_op_end(&op, sample(x, grid));
+    const int64_t *dims = x->shape.dims, *points = grid->shape.dims;
+    Map map = {.from = x->shape, .to = T4_SHAPE(dims[0], dims[1], points[1], points[2])};
+    return t4_op_end(&op, apply(x, t4_contiguous(grid), map));
 }

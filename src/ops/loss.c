@@ -19,8 +19,7 @@ static Tensor4D *cross_entropy_chain(Tensor4D *const *inputs, const void *attrib
 }
 
 static T4CrossEntropy describe(const Tensor4D *logits, const Tensor4D *labels, double smoothing) {
-    return (T4CrossEntropy){t4_numel(labels), logits->shape.dims[1], smoothing, logits,
-                            .labels = labels};
+    return (T4CrossEntropy){t4_rows_along(logits, 1), smoothing, logits, .labels = labels};
 }
 
 static void cross_entropy_backward(T4Backward *pass) {
@@ -31,7 +30,7 @@ static void cross_entropy_backward(T4Backward *pass) {
     Tensor4D *logits = pass->saved[0];
     T4CrossEntropy loss = describe(logits, pass->saved[1], *(const double *)pass->attributes);
     loss.grad = pass->grad;
-    loss.logits_grad = pass->input_grads[0] = t4_empty_channels_last(logits->shape, logits);
+    loss.logits_grad = pass->input_grads[0] = t4_empty_like(logits);
     if (t4_numel(loss.logits_grad) > 0)
         t4_kernels(logits)->cross_entropy(&loss);
 }
@@ -44,10 +43,12 @@ static Tensor4D *against_labels(Tensor4D *logits, Tensor4D *labels, double smoot
         return t4_fail("logits %s need labels %s, not %s", T4_DIMS(logits),
                        t4_shape_text(expected).text, T4_DIMS(labels));
     labels = t4_contiguous(t4_as_indices(labels, logits));
-    if (!labels || !(logits = t4_channels_last(logits)))
+    // Both layouts have the rows in the order of the labels.
+    bool planar = t4_has_layout(logits, t4_row_major_order(logits->shape.rank));
+    if (!labels || !(logits = planar ? t4_in_rows(logits, 1) : t4_channels_last(logits)))
         return NULL;
     T4CrossEntropy loss = describe(logits, labels, smoothing);
-    loss.losses = t4_empty(T4_SHAPE(loss.rows), logits->dtype, logits->device);
+    loss.losses = t4_empty(T4_SHAPE(loss.rows.count), logits->dtype, logits->device);
     if (t4_numel(loss.losses) > 0)
         t4_kernels(logits)->cross_entropy(&loss);
     return t4_record(t4_mean(loss.losses),
@@ -100,24 +101,50 @@ static Tensor4D *binary_cross_entropy(Tensor4D *x, Tensor4D *target) {
     return t4_lerp(t4_softplus(x), t4_softplus(t4_neg(x)), target);
 }
 
-static Tensor4D *mean_loss(const char *name, Tensor4D *x, Tensor4D *target,
-                           Tensor4D *(*losses)(Tensor4D *x, Tensor4D *target)) {
+// The definition in recorded operations, and the fused forms of it and of its gradient in x.
+typedef struct {
+    Tensor4D *(*losses)(Tensor4D *x, Tensor4D *target);
+    T4Combination value, grad;
+} Loss;
+
+static Tensor4D *mean_loss_chain(Tensor4D *const *inputs, const void *attributes) {
+    return t4_mean(((const Loss *)attributes)->losses(inputs[0], inputs[1]));
+}
+
+static void mean_loss_backward(T4Backward *pass) {
+    if (t4_is_recording()) {
+        t4_backward_through(pass, mean_loss_chain);
+        return;
+    }
+    T4Map slope = t4_combination(((const Loss *)pass->attributes)->grad);
+    slope.p = 1 / (double)t4_numel(pass->saved[0]);
+    pass->input_grads[0] = t4_map(slope, pass->saved[0], pass->saved[1], pass->grad);
+}
+
+static Tensor4D *mean_loss(const char *name, Tensor4D *x, Tensor4D *target, Loss loss) {
     T4Op op;
     if (!t4_op_begin(&op, name, T4_FLOATS, T4_OPERANDS(2, &x, &target)))
         return NULL;
     if (!t4_broadcasts_to(target->shape, x->shape))
         return t4_op_fail(&op, "target %s does not fit input %s", T4_DIMS(target), T4_DIMS(x));
-    return t4_op_end(&op, t4_mean(losses(x, target)));
+    if (t4_tracked(target))
+        return t4_op_end(&op, t4_mean(loss.losses(x, target)));
+    Tensor4D *mean = t4_mean(t4_map(t4_combination(loss.value), x, target, NULL));
+    T4Record record = {name, mean_loss_backward, {x}, {x, target}, T4_ATTRIBUTES(loss)};
+    return t4_op_end(&op, t4_record(mean, &record));
 }
 
 Tensor4D *t4_mse_loss(Tensor4D *x, Tensor4D *target) {
-    return mean_loss("mse_loss", x, target, squared_error);
+    return mean_loss("mse_loss", x, target,
+                     (Loss){squared_error, T4_SQUARED_ERROR, T4_SQUARED_ERROR_GRAD});
 }
 
 Tensor4D *t4_l1_loss(Tensor4D *x, Tensor4D *target) {
-    return mean_loss("l1_loss", x, target, absolute_error);
+    return mean_loss("l1_loss", x, target,
+                     (Loss){absolute_error, T4_ABSOLUTE_ERROR, T4_ABSOLUTE_ERROR_GRAD});
 }
 
 Tensor4D *t4_bce_with_logits(Tensor4D *x, Tensor4D *target) {
-    return mean_loss("bce_with_logits", x, target, binary_cross_entropy);
+    return mean_loss("bce_with_logits", x, target,
+                     (Loss){binary_cross_entropy, T4_LOGIT_ERROR, T4_LOGIT_ERROR_GRAD});
 }

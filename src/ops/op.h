@@ -52,6 +52,10 @@ bool t4_check_alike(const Tensor4D *first, const Tensor4D *operand);
 // Sets one bit for each of the axes. Fails if one is out of range or repeated.
 bool t4_axis_set(T4Shape shape, T4Axes axes, unsigned *set);
 
+static inline T4Map t4_combination(T4Combination formula) {
+    return (T4Map){.kind = T4_MAP_COMBINE, .formula = (int)formula};
+}
+
 // A new tensor of the operands' broadcast shape, filled by the map kernel. It records nothing.
 Tensor4D *t4_map(T4Map map, const Tensor4D *a, const Tensor4D *b, const Tensor4D *c);
 
@@ -68,6 +72,10 @@ Tensor4D *t4_reuse_or_empty(Tensor4D *grad);
 // x, dense in the given order: the same handle if it is so already, else a recorded copy. An
 // absent operand stays NULL.
 Tensor4D *t4_in_layout(Tensor4D *x, T4Layout layout);
+
+// x as a kernel wants it for t4_rows_along(): dense, with the axis fastest or enough values
+// beside it to fill vectors. Like t4_in_layout(), it copies only if it must.
+Tensor4D *t4_in_rows(Tensor4D *x, int axis);
 
 // The kernel's form of an activation, with its default alpha filled in. Fails on an unknown one.
 bool t4_activation_map(T4Activation activation, double alpha, T4Map *map);

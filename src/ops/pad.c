@@ -1,4 +1,4 @@
-// Padding, one axis at a time for reflection and all at once for a constant.
+// Padding, with a constant or by reflection.
 #include "ops/op.h"
 #include "tensor4d/spatial.h"
 
@@ -24,37 +24,106 @@ static void pad_backward(T4Backward *pass) {
     pass->input_grads[0] = inside(pass->grad, pass->attributes, 1);
 }
 
-static Tensor4D *pad_constant(Tensor4D *x, const Margins *margins, double value) {
+static Tensor4D *empty_padded(const Tensor4D *x, const Margins *margins) {
     T4Shape shape = x->shape;
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] += margins->before[axis] + margins->after[axis];
-    Tensor4D *out = t4_empty_in(shape, t4_order_of(x), x->dtype, x->device);
+    return t4_empty_in(shape, t4_order_of(x), x->dtype, x->device);
+}
+
+static Tensor4D *pad_constant(Tensor4D *x, const Margins *margins, double value) {
+    Tensor4D *out = empty_padded(x, margins);
     Tensor4D *kept = inside(x, margins, -1);
     if (!t4_fill_values(out, value) || !t4_copy_into(inside(out, margins, 1), kept))
         return NULL;
     return t4_record(out, &(T4Record){"pad", pad_backward, {kept}, T4_ATTRIBUTES(*margins)});
 }
 
-static Tensor4D *mirrored(Tensor4D *x, int axis, int64_t start, int64_t count) {
-    return t4_flip(t4_slice(x, axis, .start = start, .stop = start + count), T4_AXES(axis));
+// ---- Reflection, and folding the margins back, which are each other's gradients
+
+// Keeps `count` positions of an axis, from `start` on in steps of 1 or -1.
+static Tensor4D narrowed(Tensor4D view, int axis, int64_t start, int64_t count, int step) {
+    view.data = (char *)view.data + start * view.strides[axis] * (int64_t)t4_dtype_size(view.dtype);
+    view.shape.dims[axis] = count;
+    view.strides[axis] *= step;
+    return view;
+}
+
+typedef struct {
+    Margins margins; // none is negative
+    bool folds;
+} Reflection;
+
+// Copies a margin from what it mirrors, or adds it to that.
+static bool move_margin(const Tensor4D *padded, int axis, int64_t start, int64_t mirrored,
+                        int64_t count, bool folds) {
+    if (count == 0)
+        return true;
+    Tensor4D to = narrowed(*padded, axis, folds ? mirrored : start, count, 1);
+    Tensor4D from = narrowed(*padded, axis, (folds ? start : mirrored) + count - 1, count, -1);
+    return folds ? t4_map_into(&to, t4_combination(T4_ADD), &to, &from, NULL)
+                 : t4_copy_into(&to, &from);
+}
+
+// From the slowest axis to the fastest, or back for folding. Each takes the margins of the slower
+// ones along, which does the corners.
+static bool move_margins(Tensor4D padded, const Reflection *how) {
+    T4Layout order = t4_order_of(&padded);
+    for (int step = 0; step < padded.shape.rank; step++) {
+        int place = how->folds ? padded.shape.rank - 1 - step : step, axis = order.axes[place];
+        Tensor4D part = padded;
+        for (int faster = place + 1; faster < padded.shape.rank; faster++) {
+            int other = order.axes[faster];
+            int64_t before = how->margins.before[other];
+            part = narrowed(part, other, before,
+                            part.shape.dims[other] - before - how->margins.after[other], 1);
+        }
+        int64_t before = how->margins.before[axis], after = how->margins.after[axis];
+        int64_t end = padded.shape.dims[axis] - after;
+        if (!move_margin(&part, axis, 0, before + 1, before, how->folds) ||
+            !move_margin(&part, axis, end, end - 1 - after, after, how->folds))
+            return false;
+    }
+    return true;
+}
+
+static void reflect_backward(T4Backward *pass);
+
+static Tensor4D *reflect(Tensor4D *x, Reflection how) {
+    Tensor4D *padded = NULL;
+    if (how.folds) {
+        padded = t4_is_expendable(x) ? t4_bare_alias(x) : t4_copy_as(x, t4_order_of(x), x->dtype);
+    } else {
+        padded = empty_padded(x, &how.margins);
+        if (!t4_copy_into(inside(padded, &how.margins, 1), x))
+            return NULL;
+    }
+    if (!padded || (t4_numel(padded) > 0 && !move_margins(*padded, &how)))
+        return NULL;
+    return t4_record(how.folds ? inside(padded, &how.margins, 1) : padded,
+                     &(T4Record){"pad", reflect_backward, {x}, T4_ATTRIBUTES(how)});
+}
+
+static void reflect_backward(T4Backward *pass) {
+    Reflection how = *(const Reflection *)pass->attributes;
+    how.folds = !how.folds;
+    pass->input_grads[0] = reflect(pass->grad, how);
 }
 
 static Tensor4D *pad_reflect(Tensor4D *x, const Margins *margins) {
-    T4Shape shape = x->shape;
-    Tensor4D *grown = x;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        int64_t before = t4_max(margins->before[axis], 0), after = t4_max(margins->after[axis], 0);
-        if (before == 0 && after == 0)
-            continue;
-        if (t4_max(before, after) >= shape.dims[axis])
+    Reflection how = {0};
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        how.margins.before[axis] = t4_max(margins->before[axis], 0);
+        how.margins.after[axis] = t4_max(margins->after[axis], 0);
+        int64_t wider = t4_max(how.margins.before[axis], how.margins.after[axis]);
+        if (wider > 0 && wider >= x->shape.dims[axis])
             return t4_fail("axis %d of %s is too short to reflect %" PRId64 " elements", axis,
-                           t4_shape_text(shape).text, t4_max(before, after));
-        grown = t4_concat(axis, mirrored(grown, axis, 1, before), grown,
-                          mirrored(grown, axis, shape.dims[axis] - 1 - after, after));
+                           T4_DIMS(x), wider);
     }
-    Tensor4D *out = inside(grown, margins, -1);
-    return grown == x ? t4_clone(out) : out; // never a view of x
+    return inside(reflect(x, how), margins, -1);
 }
+
+// ---- The public function
 
 // Aligns amounts with the last axes.
 static bool spread_amounts(int64_t *margin, T4Shape amounts, T4Shape shape) {

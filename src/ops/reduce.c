@@ -56,8 +56,29 @@ static Tensor4D *summed(Tensor4D *x, const Shapes *shapes) {
     return sum_keeping_axes(x, shapes->kept);
 }
 
-static Tensor4D *variance(Tensor4D *x, const Shapes *shapes) {
+static Tensor4D *variance_chain(Tensor4D *const *inputs, const void *shapes) {
+    Tensor4D *x = inputs[0];
     return mean_keeping_axes(t4_square(t4_sub(x, mean_keeping_axes(x, shapes))), shapes);
+}
+
+// The deviations sum to 0, so nothing passes through the mean.
+static void variance_backward(T4Backward *pass) {
+    if (t4_is_recording()) {
+        t4_backward_through(pass, variance_chain);
+        return;
+    }
+    T4Map slope = t4_combination(T4_SQUARED_ERROR_GRAD);
+    slope.p = 1 / (double)((const Shapes *)pass->attributes)->count;
+    pass->input_grads[0] = t4_map(slope, pass->saved[0], pass->saved[1], pass->grad);
+}
+
+static Tensor4D *variance(Tensor4D *x, const Shapes *shapes) {
+    Tensor4D *mean = mean_keeping_axes(t4_detach(x), shapes);
+    if (!mean)
+        return NULL;
+    Tensor4D *squares = t4_map(t4_combination(T4_SQUARED_ERROR), x, mean, NULL);
+    return t4_record(mean_keeping_axes(squares, shapes),
+                     &(T4Record){"var", variance_backward, {x}, {x, mean}, T4_ATTRIBUTES(*shapes)});
 }
 
 // ---- Maxima
@@ -65,27 +86,22 @@ static Tensor4D *variance(Tensor4D *x, const Shapes *shapes) {
 static void amax_backward(T4Backward *pass) {
     Tensor4D *winners = t4_eq(pass->saved[0], pass->output);
     Tensor4D *ties = t4_sum_to(winners, pass->output->shape);
-    pass->input_grads[0] = t4_mul(winners, t4_div(pass->grad, ties));
+    Tensor4D *shares = t4_div(pass->grad, ties);
+    if (t4_is_recording() || !shares)
+        pass->input_grads[0] = t4_mul(winners, shares);
+    else if (t4_map_into(winners, t4_combination(T4_MUL), winners, shares, NULL))
+        pass->input_grads[0] = winners;
+}
+
+static bool has_maxima(const Tensor4D *x, const Shapes *shapes) {
+    return shapes->count > 0 || t4_fail("an empty axis of %s has no maximum", T4_DIMS(x));
 }
 
 static Tensor4D *maximum(Tensor4D *x, const Shapes *shapes) {
-    if (!x)
+    if (!has_maxima(x, shapes))
         return NULL;
-    if (shapes->count == 0)
-        return t4_fail("an empty axis of %s has no maximum", T4_DIMS(x));
     return t4_record(run_reduction(x, shapes->kept, T4_REDUCE_MAX),
                      &(T4Record){"amax", amax_backward, {x}, {x}, .saves_output = true});
-}
-
-// Winners score more the earlier they stand, so the best score tells the first one's position.
-static Tensor4D *first_maximum(Tensor4D *x, int axis, const Shapes *shapes) {
-    T4Shape along = {x->shape.rank, {1, 1, 1, 1, 1, 1}};
-    along.dims[axis] = shapes->count;
-    double count = (double)shapes->count;
-    T4Dtype dtype = count > 0x1p24 ? T4_F64 : x->dtype;
-    Tensor4D *scores = t4_to_device(t4_arange(count, 0, -1, .dtype = dtype), x->device);
-    Tensor4D *winners = t4_cast(t4_add(t4_eq(x, maximum(x, shapes)), t4_ne(x, x)), dtype);
-    return t4_affine(maximum(t4_mul(winners, t4_reshape(scores, along)), shapes), -1, count);
 }
 
 // ---- Public functions
@@ -126,9 +142,14 @@ Tensor4D *t4_argmax(Tensor4D *x, int axis) {
     op.dtype = T4_I64;
     Shapes shapes;
     if (!reduced_shapes(&shapes, x, T4_REDUCE_OPTIONS(.axes = T4_AXES(axis))) ||
-        !(x = t4_detach(x)))
+        !has_maxima(x, &shapes))
         return t4_op_end(&op, NULL);
-    Tensor4D *positions = first_maximum(x, t4_checked_axis(x->shape, axis), &shapes);
+    axis = t4_checked_axis(x->shape, axis);
+    if (!(x = t4_in_rows(t4_detach(x), axis)))
+        return t4_op_end(&op, NULL);
+    Tensor4D *positions = t4_empty_in(shapes.kept, t4_order_of(x), T4_I64, x->device);
+    if (t4_numel(positions) > 0)
+        t4_kernels(x)->argmax(positions, x, t4_rows_along(x, axis));
     return t4_op_end(&op, t4_reshape(positions, shapes.result));
 }
 

@@ -28,6 +28,32 @@ static void resample_backward(T4Backward *pass) {
     pass->input_grads[0] = resample(pass->grad, map);
 }
 
+static bool is_planar(const Tensor4D *x) {
+    return t4_has_layout(x, t4_row_major_order(4)) && !t4_has_layout(x, t4_channels_last_order(4));
+}
+
+static T4AxisMap unchanged(int64_t size) {
+    return (T4AxisMap){T4_RESAMPLE_WINDOW, .in = size, .out = size, .kernel = 1, .stride = 1};
+}
+
+// A row-major picture whose rows shrink a lot loses them before it is transposed. For that step
+// each plane counts as a picture one pixel wide, with the columns as its channels.
+static Tensor4D *resample_any_layout(Tensor4D *x, Resampling map) {
+    enum { LEAST_SHRINKING = 3, LEAST_WIDTH = 8, LEAST_VALUES = 20000 };
+    const int64_t *dims = x->shape.dims;
+    if (!is_planar(x) || map.axes[0].in < LEAST_SHRINKING * map.axes[0].out ||
+        dims[3] < LEAST_WIDTH || t4_numel(x) < LEAST_VALUES)
+        return resample(x, map);
+    Tensor4D *planes =
+        t4_transpose(t4_reshape(x, T4_SHAPE(dims[0] * dims[1], 1, dims[2], dims[3])), 1, 3);
+    if (planes)
+        planes = resample(planes, (Resampling){map.name, {map.axes[0], unchanged(1)}});
+    x = t4_reshape(t4_transpose(planes, 1, 3),
+                   T4_SHAPE(dims[0], dims[1], map.axes[0].out, dims[3]));
+    map.axes[0] = unchanged(map.axes[0].out);
+    return x ? resample(x, map) : NULL;
+}
+
 Tensor4D *t4_avg_pool2d_with(Tensor4D *x, T4PoolOptions options) {
     Resampling map = {.name = "avg_pool2d"};
     T4Op op;
@@ -40,7 +66,7 @@ Tensor4D *t4_avg_pool2d_with(Tensor4D *x, T4PoolOptions options) {
     for (int i = 0; i < 2; i++)
         map.axes[i] = (T4AxisMap){T4_RESAMPLE_WINDOW, .in = x->shape.dims[2 + i], shape.dims[2 + i],
                                   window.kernel[i],   window.stride[i],           window.pad[i]};
-    return t4_op_end(&op, resample(x, map));
+    return t4_op_end(&op, resample_any_layout(x, map));
 }
 
 static Tensor4D *resize(const char *name, Tensor4D *x, int64_t height, int64_t width,
@@ -53,10 +79,12 @@ static Tensor4D *resize(const char *name, Tensor4D *x, int64_t height, int64_t w
     if (height < 1 || width < 1)
         return t4_op_fail(&op, "size %" PRId64 " x %" PRId64 " for input %s is not positive",
                           height, width, T4_DIMS(x));
+    if (kind == T4_RESAMPLE_ADAPTIVE && height == 1 && width == 1 && is_planar(x))
+        return t4_op_end(&op, t4_mean(x, .axes = T4_AXES(2, 3), .keepdim = true));
     Resampling map = {name,
                       {{kind, .in = x->shape.dims[2], .out = height},
                        {kind, .in = x->shape.dims[3], .out = width}}};
-    return t4_op_end(&op, resample(x, map));
+    return t4_op_end(&op, resample_any_layout(x, map));
 }
 
 Tensor4D *t4_adaptive_avg_pool2d(Tensor4D *x, int64_t height, int64_t width) {

@@ -12,6 +12,7 @@
 #include "tensor/kernels/conv.h"
 #include "tensor/kernels/elementwise.h"
 #include "tensor/kernels/fir.h"
+#include "tensor/kernels/grid_sample.h"
 #include "tensor/kernels/index.h"
 #include "tensor/kernels/norm.h"
 #include "tensor/kernels/optim.h"
@@ -26,6 +27,7 @@
     T4_ELEMENTWISE_KERNELS(X) \
     T4_INDEX_KERNELS(X)       \
     T4_FIR_KERNELS(X)         \
+    T4_GRID_SAMPLE_KERNELS(X) \
     T4_NORM_KERNELS(X)        \
     T4_OPTIM_KERNELS(X)       \
     T4_POOL_KERNELS(X)        \

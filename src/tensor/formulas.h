@@ -48,10 +48,13 @@ SLOPE_AT(silu, x) {
     return gate * (1 + x * (1 - gate));
 }
 
-FORMULA vec normal_cdf(vec x) { return (real)0.5 * v_erfc(x * (real)-0.70710678118654752); }
+FORMULA vec erfc_argument(vec x) { return x * (real)-0.70710678118654752; }
 
-VALUE(gelu) { return x * normal_cdf(x); }
-SLOPE_AT(gelu, x) { return normal_cdf(x) + x * (real)T4_NORMAL_PEAK * v_exp((real)-0.5 * x * x); }
+VALUE(gelu) { return (real)0.5 * x * v_erfc(erfc_argument(x)); }
+SLOPE_AT(gelu, x) {
+    vec z = erfc_argument(x); // v_erfc() has the same exponential, which is then computed once
+    return (real)0.5 * v_erfc(z) + x * (real)T4_NORMAL_PEAK * v_exp(-z * z);
+}
 
 FORMULA vec gelu_gate(vec x) {
     return logistic(x * ((real)T4_GELU_LINEAR + (real)T4_GELU_CUBIC * x * x));
@@ -145,9 +148,37 @@ COMBINE(where) { return pick(a != 0, b, c); }
 // From the nearer end, so that weights 0 and 1 give the ends exactly.
 COMBINE(lerp) { return pick(c < (real)0.5, a + c * (b - a), b - (1 - c) * (b - a)); }
 
+// ---- Fused combinations
+
+// The gradient of b / c in c, where `a` is its gradient in b.
+COMBINE(divisor_grad) { return -(a * b) / c; }
+// The gradient `a` of maximum(b, c) as far as it goes to b.
+COMBINE(unless_less) { return pick(b < c, splat(0), pick(b == c, a * (real)0.5, a)); }
+
+// Losses of `a` for the target b, and their slopes in `a` times c * p.
+COMBINE(squared_error) { return (a - b) * (a - b); }
+COMBINE(squared_error_grad) { return through_slope(c * p, 2 * (a - b)); }
+COMBINE(absolute_error) { return v_abs(a - b); }
+COMBINE(absolute_error_grad) { return through_slope(c * p, sign_value(a - b, p, q)); }
+// Binary cross entropy, in forms that do not cancel where the logit is confidently right.
+COMBINE(logit_error) { return pick(a > 0, 1 - b, -b) * a + v_log1p(v_exp(-v_abs(a))); }
+COMBINE(logit_error_grad) {
+    vec odds = v_exp(-v_abs(a)), doubt = odds / (1 + odds);
+    return through_slope(c * p, pick(a > 0, 1 - b - doubt, doubt - b));
+}
+
+// activation(a) * b, and its slope in `a` times c.
+#define GATE(name)                                              \
+    COMBINE(gated_##name) { return name##_value(a, p, q) * b; } \
+    COMBINE(gated_##name##_grad) { return through_slope(b * c, name##_slope(a, p, q)); }
+GATE(gelu)
+GATE(gelu_tanh)
+GATE(silu)
+
 // clang-format on
 // NOLINTEND(misc-unused-parameters,misc-redundant-expression)
 
 #undef VALUE
 #undef SLOPE_AT
 #undef COMBINE
+#undef GATE

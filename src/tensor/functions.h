@@ -70,7 +70,25 @@
     X(T4_LT, lt, 2)                 \
     X(T4_LE, le, 2)                 \
     X(T4_WHERE, where, 3)           \
-    X(T4_LERP, lerp, 3)
+    X(T4_LERP, lerp, 3)             \
+    T4_FUSED_COMBINATIONS(X)
+
+// Several steps of one operation, or of its backward pass, that then take one pass over memory.
+#define T4_FUSED_COMBINATIONS(X)                      \
+    X(T4_DIVISOR_GRAD, divisor_grad, 3)               \
+    X(T4_UNLESS_LESS, unless_less, 3)                 \
+    X(T4_SQUARED_ERROR, squared_error, 2)             \
+    X(T4_SQUARED_ERROR_GRAD, squared_error_grad, 3)   \
+    X(T4_ABSOLUTE_ERROR, absolute_error, 2)           \
+    X(T4_ABSOLUTE_ERROR_GRAD, absolute_error_grad, 3) \
+    X(T4_LOGIT_ERROR, logit_error, 2)                 \
+    X(T4_LOGIT_ERROR_GRAD, logit_error_grad, 3)       \
+    X(T4_GELU_GATE, gated_gelu, 2)                    \
+    X(T4_GELU_GATE_GRAD, gated_gelu_grad, 3)          \
+    X(T4_GELU_TANH_GATE, gated_gelu_tanh, 2)          \
+    X(T4_GELU_TANH_GATE_GRAD, gated_gelu_tanh_grad, 3) \
+    X(T4_SILU_GATE, gated_silu, 2)                    \
+    X(T4_SILU_GATE_GRAD, gated_silu_grad, 3)
 
 #define T4_ROW_ID(id, ...) id,
 

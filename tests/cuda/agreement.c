@@ -87,6 +87,12 @@ static Tensor4D *losses(Tensor4D *const *inputs, int classes) {
                   t4_cross_entropy(inputs[0], labels, .label_smoothing = 0.1));
 }
 
+static Tensor4D *planar_losses(Tensor4D *const *inputs, int variant) {
+    (void)variant;
+    Tensor4D *x = inputs[0];
+    return t4_add(t4_log_softmax(x, 1), t4_cross_entropy(x, t4_argmax(x, 1)));
+}
+
 static Tensor4D *embedding(Tensor4D *const *inputs, int count) {
     return t4_embedding(inputs[0], t4_randint(T4_SHAPE(count), 0, t4_size(inputs[0], 0)));
 }
@@ -94,6 +100,7 @@ static Tensor4D *embedding(Tensor4D *const *inputs, int count) {
 TEST(rows_and_positions_agree, .gpu_only = true) {
     for (int classes = 1; classes < 1000; classes = 3 * classes + 1)
         assert_agrees(losses, classes, T4_SHAPE(37, classes));
+    assert_agrees(planar_losses, 0, T4_SHAPE(2, 3, 17000));
     assert_agrees(embedding, 700, T4_SHAPE(50, 6));
 }
 

@@ -39,7 +39,16 @@ static Tensor4D *sampled(Tensor4D *const *inputs, const void *unused) {
 
 TEST(grid_sample_has_gradients_in_the_picture_and_the_grid) {
     Tensor4D *inputs[] = {random_leaf(T4_SHAPE(2, 3, 4, 5)), random_leaf(T4_SHAPE(2, 3, 4, 2))};
-    assert_succeeds(t4_check_gradients(sampled, 2, inputs));
+    assert_succeeds(t4_check_gradients(sampled, 2, inputs, .order = 3));
+}
+
+// For a linear map, sum(y * seed) is sum(x * gradient).
+TEST(the_gradient_of_grid_sample_is_its_adjoint, .seeds = 4, .each_thread_count = true) {
+    T4Shape shape = T4_SHAPE(1 + 2 * (test_seed() / 2), test_seed() % 2 ? 19 : 3, 13, 17);
+    Tensor4D *x = in_random_layout(random_leaf(shape));
+    Tensor4D *y = t4_grid_sample(x, random_tensor(T4_SHAPE(shape.dims[0], 40, 31, 2), T4_F64));
+    Tensor4D *seed = random_tensor(t4_shape(y), T4_F64);
+    assert_close(t4_sum(t4_mul(x, t4_grad(y, x, .seed = seed))), t4_sum(t4_mul(y, seed)), 1e-11);
 }
 
 TEST(grid_sample_takes_wild_points_and_empty_batches) {
@@ -58,8 +67,8 @@ TEST(grid_sample_names_misuse) {
 }
 
 static void sample_a_picture(void) {
-    t4_grid_sample(random_leaf(T4_SHAPE(1, 2, 2, 2)),
-                   t4_zeros(T4_SHAPE(1, 1, 2, 2), .dtype = T4_F64));
+    Tensor4D *grid = random_leaf(T4_SHAPE(1, 1, 2, 2));
+    t4_grad(t4_sum(t4_grid_sample(random_leaf(T4_SHAPE(1, 8, 2, 2)), grid)), grid);
 }
 
 TEST(grid_sample_survives_failed_allocations) {

@@ -14,7 +14,7 @@ static Tensor4D *plain_log_softmax(Tensor4D *input, int axis) {
 // Class counts lie on both sides of a vector's width, and of the limit for transposed tiles.
 static Tensor4D *random_logits(int rank, int axis) {
     T4Shape shape = random_shape(rank, rank > 2 ? 5 : 40);
-    shape.dims[axis] = RANDOM_CHOICE(1, 2, 10, 16, 17, 64, 65, 203);
+    shape.dims[axis] = RANDOM_CHOICE(1, 2, 10, 16, 17, 32, 33, 203);
     describe_case("%s along %d", t4_shape_text(shape).text, axis);
     Tensor4D *x = t4_affine(random_tensor(shape, random_int(T4_F32, T4_F64)), 3, -20);
     return t4_set_requires_grad(in_random_layout(x), true);
@@ -24,11 +24,27 @@ static double tolerance_of(const Tensor4D *x) {
     return t4_dtype(x) == T4_F64 ? 1e-12 : 2e-5;
 }
 
+// The backward kernel is compared with the recorded gradient, which has a check of its own.
+static void assert_softmax(Tensor4D *x, int axis) {
+    Tensor4D *want = plain_log_softmax(x, axis);
+    Tensor4D *results[] = {t4_log_softmax(x, axis), t4_softmax(x, axis - t4_rank(x))};
+    Tensor4D *seed = in_random_layout(random_tensor(t4_shape(x), t4_dtype(x)));
+    for (int i = 0; i < 2; i++) {
+        assert_close(results[i], i ? t4_exp(want) : want, tolerance_of(x));
+        Tensor4D *recorded = t4_grad(results[i], x, .seed = seed);
+        assert_close(t4_grad(results[i], x, .seed = seed, .differentiable = false), recorded,
+                     tolerance_of(x));
+    }
+}
+
 TEST(softmax_matches_plain_loops, .seeds = 16, .each_isa = true) {
     int rank = random_int(1, 4), axis = random_int(0, rank - 1);
-    Tensor4D *x = random_logits(rank, axis), *want = plain_log_softmax(x, axis);
-    assert_close(t4_log_softmax(x, axis), want, tolerance_of(x));
-    assert_close(t4_softmax(x, axis - rank), t4_exp(want), tolerance_of(x));
+    assert_softmax(random_logits(rank, axis), axis);
+}
+
+TEST(softmax_splits_over_blocks_and_threads, .seeds = 3, .each_thread_count = true) {
+    const T4Shape shapes[] = {T4_SHAPE(3, 5, 1100), T4_SHAPE(1500, 11), T4_SHAPE(99, 201)};
+    assert_softmax(t4_randn(shapes[test_seed()], .requires_grad = true), 1);
 }
 
 TEST(softmax_takes_extreme_values, .each_isa = true) {
@@ -123,6 +139,13 @@ TEST(losses_have_gradients_of_any_order, .seeds = 8) {
     Tensor4D *inputs[] = {x, random_leaf(t4_shape(x)), random_labels(x)};
     int kind = test_seed();
     assert_succeeds(t4_check_gradients(one_of_each, 3, inputs, .attributes = &kind, .order = 3));
+}
+
+TEST(losses_against_a_constant_have_gradients_of_any_order, .seeds = 3, .each_isa = true) {
+    Tensor4D *x = in_random_layout(random_leaf(T4_SHAPE(2, 5, 3)));
+    Tensor4D *inputs[] = {x, t4_detach(random_leaf(T4_SHAPE(5, 1))), random_labels(x)};
+    int kind = 5 + test_seed();
+    assert_succeeds(t4_check_gradients(one_of_each, 3, inputs, .attributes = &kind));
 }
 
 TEST(losses_take_empty_batches, .seeds = 8) {

@@ -54,6 +54,17 @@ TEST(pad_has_gradients_of_any_order, .seeds = 8) {
     assert_succeeds(t4_check_gradients(padded_and_squared, 1, &x, .attributes = &options));
 }
 
+// Many short rows, and rows longer than a vector.
+TEST(the_gradient_of_reflection_counts_each_copy, .seeds = 4, .each_isa = true) {
+    Tensor4D *x = random_leaf(T4_SHAPE(3, 20, 4, test_seed() % 2 ? 3 : 37));
+    Tensor4D *input = test_seed() / 2 ? t4_channels_last(x) : x;
+    T4PadOptions options = {T4_SHAPE(2, 2), T4_SHAPE(1, t4_size(x, 3) - 1), .mode = T4_PAD_REFLECT};
+    Tensor4D *y = t4_pad_with(input, options), *seed = random_tensor(t4_shape(y), T4_F64);
+    assert_equal(y, plain_pad(x, options));
+    Tensor4D *total = t4_sum(t4_mul(y, seed));
+    assert_close(t4_sum(t4_mul(x, t4_grad(total, x, .differentiable = false))), total, 1e-11);
+}
+
 TEST(pad_copies_and_takes_empty_batches, .seeds = 2) {
     Tensor4D *x = VECTOR(1, 2, 3), *none = random_leaf(T4_SHAPE(0, 3));
     t4_fill(t4_pad(x, .before = T4_SHAPE(-1), .mode = test_seed()), 0);

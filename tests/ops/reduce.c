@@ -103,6 +103,25 @@ TEST(maxima_with_ties_and_nan, .each_isa = true) {
     assert_values(t4_grad(t4_amax(tied), tied), 0, 0.5, 0.5, 0);
 }
 
+// Few distinct values make many ties, and the logarithm of the lowest is NaN.
+TEST(argmax_matches_plain_loops, .seeds = 12, .each_isa = true) {
+    T4Shape shape = T4_SHAPE(random_int(1, 3), random_int(1, 90), RANDOM_CHOICE(1, 5, 16, 203));
+    Tensor4D *whole = t4_randint(shape, -1, RANDOM_CHOICE(3, 200));
+    Tensor4D *x = in_random_layout(t4_log(t4_cast(whole, random_int(T4_F32, T4_F64))));
+    int64_t length = shape.dims[1], inner = shape.dims[2];
+    T4Shape result = T4_SHAPE(shape.dims[0], inner);
+    double *values = values_of(x), *want = new_values(result);
+    for (int64_t i = 0; i < count_of(result); i++) {
+        const double *row = values + i / inner * length * inner + i % inner;
+        int64_t best = 0;
+        for (int64_t k = 1; k < length && !isnan(row[best * inner]); k++)
+            if (!(row[k * inner] <= row[best * inner]))
+                best = k;
+        want[i] = (double)best;
+    }
+    assert_equal(t4_argmax(x, 1), tensor_of(want, result, T4_I64));
+}
+
 TEST(argmax_counts_past_what_the_dtype_holds, .seeds = T4_I64 + 1) {
     Tensor4D *x = t4_zeros(T4_SHAPE(5001), .dtype = test_seed());
     t4_fill(t4_select(x, 0, 4099), 1);

@@ -84,6 +84,15 @@ TEST(resampling_splits_over_threads, .seeds = 4, .each_thread_count = true) {
     assert_resamples(T4_SHAPE(1, 150, 17, 19));
 }
 
+TEST(a_row_major_picture_pools_like_a_channels_last_one, .seeds = 3) {
+    Tensor4D *x = t4_randn(T4_SHAPE(2, 21, 25, 23), .requires_grad = true);
+    int64_t height = 1 + 3 * test_seed(), width = 1 + 2 * test_seed();
+    Tensor4D *got = t4_adaptive_avg_pool2d(x, height, width), *seed = t4_randn(t4_shape(got));
+    Tensor4D *want = t4_adaptive_avg_pool2d(t4_channels_last(x), height, width);
+    assert_close(got, want, 1e-5);
+    assert_close(t4_grad(got, x, .seed = seed), t4_grad(want, x, .seed = seed), 1e-5);
+}
+
 TEST(resampling_has_gradients_of_any_order, .seeds = 4) {
     Tensor4D *x = random_leaf(T4_SHAPE(2, 3, 5, 4));
     Resampling map = random_resampling(t4_shape(x));

@@ -4,6 +4,8 @@
 #include "cpu/loops.h"
 #include "tensor/convert.h"
 
+#include <stdlib.h>
+
 // ---- Transposition
 
 INLINE void transpose_block(real *out, int64_t out_stride, const real *in, int64_t in_stride,
@@ -19,21 +21,36 @@ INLINE void transpose_block(real *out, int64_t out_stride, const real *in, int64
             store_lanes(out + i * out_stride, square[i], first_lanes(columns));
 }
 
-void transpose(real *out, int64_t out_stride, const real *in, int64_t in_stride, int64_t rows,
-               int64_t columns) {
-    enum { STRIP = 64 }; // columns whose source lines stay in the cache from one row to the next
+// The last block of each axis overlaps the one before, which is quicker than masking it. The source
+// has more streams than the processor follows by itself.
+static void transpose_whole_blocks(real *out, int64_t out_stride, const real *in, int64_t in_stride,
+                                   int64_t rows, int64_t columns) {
+    enum { STRIP = 256 }; // columns whose source lines stay in the cache from one row to the next
     for (int64_t strip = 0; strip < columns; strip += STRIP) {
-        for (int64_t row = 0; row < rows; row += LANES) {
-            for (int64_t column = strip; column < t4_min(strip + STRIP, columns); column += LANES) {
-                real *to = out + row * out_stride + column;
+        for (int64_t down = 0; down < rows; down += LANES) {
+            for (int64_t across = strip; across < t4_min(strip + STRIP, columns); across += LANES) {
+                int64_t row = t4_min(down, rows - LANES), column = t4_min(across, columns - LANES);
                 const real *from = in + column * in_stride + row;
-                if (rows - row >= LANES && columns - column >= LANES)
-                    transpose_block(to, out_stride, from, in_stride, LANES, LANES);
-                else
-                    transpose_block(to, out_stride, from, in_stride, rows - row, columns - column);
+                UNROLL
+                for (int i = 0; i < LANE_COUNT; i++)
+                    __builtin_prefetch(from + i * in_stride + 2 * LANES);
+                transpose_block(out + row * out_stride + column, out_stride, from, in_stride, LANES,
+                                LANES);
             }
         }
     }
+}
+
+void transpose(real *out, int64_t out_stride, const real *in, int64_t in_stride, int64_t rows,
+               int64_t columns) {
+    if (rows >= LANES && columns >= LANES) {
+        transpose_whole_blocks(out, out_stride, in, in_stride, rows, columns);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row += LANES)
+        for (int64_t column = 0; column < columns; column += LANES)
+            transpose_block(out + row * out_stride + column, out_stride,
+                            in + column * in_stride + row, in_stride, rows - row, columns - column);
 }
 
 static void transpose_patch(const T4Patch *patch, const void *unused) {
@@ -48,18 +65,9 @@ static void transpose_patch(const T4Patch *patch, const void *unused) {
     for (int64_t i = 0; i < count; i++) \
     ((Type *)out)[i * out_step] = ((const Type *)in)[i * in_step]
 
-static void move_reals(real *out, const real *in, int64_t in_step, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
-        store_lanes(out + i, in_step ? load_lanes(in + i, lanes) : splat(*in), lanes);
-    }
-}
-
-static void move_run(void *out, int64_t out_step, const void *in, int64_t in_step, int64_t count,
+INLINE void move_run(void *out, int64_t out_step, const void *in, int64_t in_step, int64_t count,
                      size_t size) {
-    if (size == sizeof(real) && out_step == 1 && (in_step == 0 || in_step == 1))
-        move_reals(out, in, in_step, count);
-    else if (out_step == 1 && in_step == 1)
+    if (out_step == 1 && in_step == 1)
         memcpy(out, in, count * size);
     else if (size == 1)
         MOVE_EACH(uint8_t);
@@ -69,6 +77,54 @@ static void move_run(void *out, int64_t out_step, const void *in, int64_t in_ste
         MOVE_EACH(uint32_t);
     else
         MOVE_EACH(uint64_t);
+}
+
+INLINE vec reversed(vec x) {
+#if LANE_COUNT == 16
+    return __builtin_shufflevector(x, x, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+#elif LANE_COUNT == 8
+    return __builtin_shufflevector(x, x, 7, 6, 5, 4, 3, 2, 1, 0);
+#elif LANE_COUNT == 4
+    return __builtin_shufflevector(x, x, 3, 2, 1, 0);
+#else
+    return __builtin_shufflevector(x, x, 1, 0);
+#endif
+}
+
+// The vector at position i of a run whose step is -1, 0 or 1.
+INLINE vec fetch(const real *in, int step, int64_t i) {
+    return step == 0 ? splat(*in) : step > 0 ? load(in + i) : reversed(load(in - i - (LANES - 1)));
+}
+
+// The last vector of a row overlaps the one before, which is quicker than masking it.
+INLINE void move_rows(const T4Patch *patch, int step) {
+    const int64_t rows = patch->rows, count = patch->columns;
+    const int64_t out_stride = patch->row_stride[0], in_stride = patch->row_stride[1];
+    real *first_out = patch->data[0];
+    const real *first_in = patch->data[1];
+    for (int64_t row = 0; row < rows; row++) {
+        real *out = first_out + row * out_stride;
+        const real *in = first_in + row * in_stride;
+        if (count >= LANES) {
+            for (int64_t i = 0; i < count - LANES; i += LANES)
+                store(out + i, fetch(in, step, i));
+            store(out + count - LANES, fetch(in, step, count - LANES));
+        } else if (step >= 0) {
+            store_tail(out, step ? load_tail(in, count) : splat(*in), count);
+        } else {
+            move_run(out, 1, in, step, count, sizeof(real));
+        }
+    }
+}
+
+static void vector_patch(const T4Patch *patch, const void *unused) {
+    (void)unused;
+    if (patch->column_stride[1] == 1)
+        move_rows(patch, 1);
+    else if (patch->column_stride[1] == 0)
+        move_rows(patch, 0);
+    else
+        move_rows(patch, -1);
 }
 
 // ---- Conversions pass through `real`, which holds every value of the target's dtype
@@ -110,6 +166,14 @@ typedef struct {
 
 static void convert_run(Side out, Side in, int64_t count) {
     enum { CHUNK = 512 };
+    if (out.step == 1 && in.step == 1 && in.dtype == REAL_DTYPE) {
+        narrow(out.data, out.dtype, (const real *)in.data, count);
+        return;
+    }
+    if (out.step == 1 && in.step == 1 && out.dtype == REAL_DTYPE) {
+        widen((real *)out.data, in.data, in.dtype, count);
+        return;
+    }
     real values[CHUNK];
     uint64_t packed[CHUNK];
     for (int64_t done = 0; done < count; done += CHUNK) {
@@ -147,9 +211,14 @@ void VARIANT(copy)(Tensor4D *out, const Tensor4D *in) {
     T4Loops loops = t4_plan_loops(2, (const Tensor4D *[]){out, in});
     bool whole_reals = out->dtype == in->dtype && t4_dtype_size(in->dtype) == sizeof(real);
     int axis = whole_reals ? t4_axis_to_transpose(&loops) : 0;
-    if (axis)
+    if (axis) {
         t4_swap_into_rows(&loops, axis);
-    t4_sweep(&loops, pass_cycles(1), axis ? transpose_patch : copy_patch, &loops);
+        t4_sweep(&loops, pass_cycles(1), transpose_patch, NULL);
+    } else if (whole_reals && loops.stride[0][0] == 1 && llabs(loops.stride[0][1]) <= 1) {
+        t4_sweep(&loops, pass_cycles(1), vector_patch, NULL);
+    } else {
+        t4_sweep(&loops, pass_cycles(1), copy_patch, &loops);
+    }
 }
 
 void VARIANT(fill)(Tensor4D *out, double value) {

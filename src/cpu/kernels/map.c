@@ -4,40 +4,57 @@
 #include "cpu/kernels/vector_math.h"
 #include "cpu/loops.h"
 
-// An input's values along a row. One that is broadcast stays on a vector of copies.
+// An input's values. Its step along a row is 1, or 0 if it is broadcast.
 typedef struct {
     const real *values;
-    int64_t step;
+    int64_t step, row_stride;
 } Source;
 
 typedef struct {
     real *out;
-    Source a, b, c;
-    int64_t count;
+    Source in[3];
+    int64_t count, rows, row_stride;
     real p, q;
 } Run;
 
 typedef void RunFunction(const Run *run);
 
-#define DEFINE_RUN(function, formula)                    \
-    static void function(const Run *arguments) {         \
-        const Run run = *arguments;                      \
-        const real p = run.p, q = run.q;                 \
-        for (int64_t i = 0; i < run.count; i += LANES) { \
-            Lanes lanes = first_lanes(run.count - i);    \
-            store_lanes(run.out + i, formula, lanes);    \
-        }                                                \
-    }
-#define INPUT(source) load_lanes(run.source.values + i * run.source.step, lanes)
-#define INPUTS_1 INPUT(a), splat(0), splat(0)
-#define INPUTS_2 INPUT(a), INPUT(b), splat(0)
-#define INPUTS_3 INPUT(a), INPUT(b), INPUT(c)
+// A broadcast input stays on a vector of copies.
+INLINE const real *row_of(Source source, int64_t row, vec *copies) {
+    const real *values = source.values + row * source.row_stride;
+    if (source.step)
+        return values;
+    *copies = splat(*values);
+    return (const real *)copies;
+}
 
-#define DEFINE_FUNCTION(id, name, saves, bend)           \
-    DEFINE_RUN(run_##name, name##_value(INPUT(a), p, q)) \
-    DEFINE_RUN(run_##name##_slope, through_slope(INPUT(b), name##_slope(INPUT(a), p, q)))
+#define DEFINE_RUN(function, inputs, formula)                \
+    static void function(const Run *arguments) {             \
+        const Run run = *arguments;                          \
+        const real p = run.p, q = run.q;                     \
+        for (int64_t row = 0; row < run.rows; row++) {       \
+            real *out = run.out + row * run.row_stride;      \
+            const real *in[inputs];                          \
+            vec copies[inputs];                              \
+            UNROLL                                           \
+            for (int k = 0; k < (inputs); k++)               \
+                in[k] = row_of(run.in[k], row, &copies[k]);  \
+            for (int64_t i = 0; i < run.count; i += LANES) { \
+                Lanes lanes = first_lanes(run.count - i);    \
+                store_lanes(out + i, formula, lanes);        \
+            }                                                \
+        }                                                    \
+    }
+#define INPUT(k) load_lanes(in[k] + i * run.in[k].step, lanes)
+#define INPUTS_1 INPUT(0), splat(0), splat(0)
+#define INPUTS_2 INPUT(0), INPUT(1), splat(0)
+#define INPUTS_3 INPUT(0), INPUT(1), INPUT(2)
+
+#define DEFINE_FUNCTION(id, name, saves, bend)              \
+    DEFINE_RUN(run_##name, 1, name##_value(INPUT(0), p, q)) \
+    DEFINE_RUN(run_##name##_slope, 2, through_slope(INPUT(1), name##_slope(INPUT(0), p, q)))
 #define DEFINE_COMBINATION(id, name, operands) \
-    DEFINE_RUN(run_##name, name##_of(INPUTS_##operands, p, q))
+    DEFINE_RUN(run_##name, operands, name##_of(INPUTS_##operands, p, q))
 T4_FUNCTIONS(DEFINE_FUNCTION)
 T4_COMBINATIONS(DEFINE_COMBINATION)
 
@@ -54,7 +71,7 @@ static RunFunction *function_for(T4Map map) {
 }
 
 void map_run(T4Map map, real *out, const real *a, const real *b, int64_t count) {
-    function_for(map)(&(Run){out, {a, 1}, {b, 1}, .count = count, (real)map.p, (real)map.q});
+    function_for(map)(&(Run){out, {{a, 1, 0}, {b, 1, 0}}, count, 1, 0, (real)map.p, (real)map.q});
 }
 
 typedef struct {
@@ -62,24 +79,31 @@ typedef struct {
     int inputs;
 } Job;
 
-static void map_patch(const T4Patch *patch, const void *arguments) {
-    const Job *job = arguments;
-    RunFunction *function = function_for(job->map);
-    Run run = {.count = patch->columns, .p = (real)job->map.p, .q = (real)job->map.q};
-    Source *sources[] = {&run.a, &run.b, &run.c};
-    vec copies[3];
-    for (int64_t row = 0; row < patch->rows; row++) {
-        run.out = (real *)patch->data[0] + row * patch->row_stride[0];
-        for (int i = 0; i < job->inputs && i < 3; i++) {
-            const real *values = (real *)patch->data[i + 1] + row * patch->row_stride[i + 1];
-            if (patch->column_stride[i + 1] == 0) {
-                copies[i] = splat(*values);
-                values = (const real *)&copies[i];
-            }
-            *sources[i] = (Source){values, patch->column_stride[i + 1]};
-        }
-        function(&run);
+// Takes every `step`th row, from `first` on.
+static void map_rows(const T4Patch *patch, const Job *job, int64_t first, int64_t step) {
+    const int64_t *down = patch->row_stride;
+    Run run = {(real *)patch->data[0] + first * down[0],
+               .count = patch->columns,
+               t4_ceil_div(patch->rows - first, step),
+               down[0] * step,
+               (real)job->map.p,
+               (real)job->map.q};
+    for (int i = 1; i <= job->inputs && i < T4_MAX_OPERANDS; i++)
+        run.in[i - 1] = (Source){(real *)patch->data[i] + first * down[i], patch->column_stride[i],
+                                 down[i] * step};
+    function_for(job->map)(&run);
+}
+
+// A masked load waits for an earlier store anywhere within its vector, so short rows that are
+// mapped in place go in an order that keeps them a vector apart.
+static void map_patch(const T4Patch *patch, const void *job) {
+    int64_t apart = patch->row_stride[0];
+    if (patch->rows < 4 * LANES || apart >= LANES || patch->data[0] != patch->data[1]) {
+        map_rows(patch, job, 0, 1);
+        return;
     }
+    for (int64_t first = 0, step = t4_ceil_div(LANES, apart); first < step; first++)
+        map_rows(patch, job, first, step);
 }
 
 // A copy in the given order that is broadcast along the same axes as `input`.

@@ -65,6 +65,11 @@ INLINE void reduce_strip(T4Reduction reduction, real *out, const real *in, int64
 }
 
 INLINE void reduce_units(T4Reduction reduction, const Pass *pass, T4Range range) {
+    if (pass->inner == 1 && pass->chunks == 1) { // rows may be too short to pay for the divisions
+        for (int64_t row = range.begin; row < range.end; row++)
+            pass->out[row] = reduce_run(reduction, pass->in + row * pass->length, pass->length);
+        return;
+    }
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         int64_t result = unit / pass->strips, column = unit % pass->strips * STRIP_VECTORS * LANES;
         int64_t first = result % pass->chunks * pass->chunk;
@@ -133,7 +138,7 @@ void VARIANT(reduce)(Tensor4D *out, const Tensor4D *in, T4Reduction reduction) {
         pass.in = partial ? partial : in->data;
         pass.out = results == t4_numel(out) ? out->data : new_workspace(results);
         int64_t units = pass.outer * pass.chunks * pass.strips;
-        int parts = t4_parts_for(units, pass_cycles(pass.outer * pass.length * pass.inner) / 2);
+        int parts = t4_parts_for(units, pass_cycles(pass.outer * pass.length * pass.inner));
         if (pass.out)
             t4_parallel(parts, units, reduce_range, &pass);
         t4_deallocate(partial);

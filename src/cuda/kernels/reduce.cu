@@ -66,6 +66,35 @@ template <class T> void reduce(Tensor4D *out, const Tensor4D *in, T4Reduction re
         fold_axes<Pack<T, 1>, 1>(out, in, axes);
 }
 
+// A value and its position, whose + keeps the larger, or else the earlier. NaN is the largest.
+template <class T> struct Winner {
+    T value;
+    int64_t position;
+
+    __device__ bool beats(Winner other) const {
+        return value > other.value || (isnan(value) && !isnan(other.value));
+    }
+
+    __device__ Winner operator+(Winner other) const {
+        bool stays = position < other.position ? !other.beats(*this) : beats(other);
+        return stays ? *this : other;
+    }
+};
+
+template <class T> void argmax(Tensor4D *out, const Tensor4D *in, T4Rows rows) {
+    int64_t *positions = writing<int64_t>(out);
+    const T *values = reading<T>(in);
+    fold<Winner<T>>(
+        {rows.count / rows.inner, rows.classes, rows.inner},
+        [=] __device__(int64_t outer, int64_t i, int64_t column) {
+            return Winner<T>{values[(outer * rows.classes + i) * rows.inner + column], i};
+        },
+        [=] __device__(int64_t outer, int64_t column, Winner<T> winner) {
+            positions[outer * rows.inner + column] = winner.position;
+        });
+}
+
 INSTANTIATE(reduce, (Tensor4D *, const Tensor4D *, T4Reduction))
+INSTANTIATE(argmax, (Tensor4D *, const Tensor4D *, T4Rows))
 
 } // namespace t4_cuda

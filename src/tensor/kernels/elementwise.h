@@ -3,7 +3,7 @@
 #define T4_TENSOR_KERNELS_ELEMENTWISE_H
 
 #include "tensor/functions.h"
-#include "tensor/tensor.h"
+#include "tensor/kernels/rows.h"
 
 typedef enum {
     T4_MAP_FUNCTION, // function(a)
@@ -25,9 +25,10 @@ typedef enum { T4_UNIFORM, T4_NORMAL } T4Distribution;
 //           are those of tensor/convert.h.
 // fill      Any dtype.
 // map       `inputs` has three entries, NULL where unused, each of out's shape with strides of 0
-//           where it is broadcast. `out` may be one of them.
+//           where it is broadcast, or negative ones. `out` may be one of them.
 // reduce    `out` is dense in the order of `in`, which is dense too, and has size 1 on the reduced
 //           axes. The order of the sum depends on the shapes alone. The maximum is NaN if any is.
+// argmax    `out` is dense i64: the position of each row's first NaN, or else first maximum.
 // random    Fills a dense tensor in memory order, as tensor/philox.h lays out.
 // dropout   out = in / (1 - p) where the element's random word is at least p * 2^32, else 0. Both
 //           are dense in one order, and may be the same.
@@ -36,6 +37,7 @@ typedef enum { T4_UNIFORM, T4_NORMAL } T4Distribution;
     X(fill, (Tensor4D * out, double value))                                  \
     X(map, (Tensor4D * out, T4Map map, const Tensor4D *const *inputs))       \
     X(reduce, (Tensor4D * out, const Tensor4D *in, T4Reduction reduction))   \
+    X(argmax, (Tensor4D * out, const Tensor4D *in, T4Rows rows))             \
     X(random, (Tensor4D * out, T4Distribution distribution, T4Random state)) \
     X(dropout, (Tensor4D * out, const Tensor4D *in, double p, T4Random state))
 
