@@ -47,23 +47,25 @@ static bool accumulate(Tensor4D **total, Tensor4D *grad) {
 }
 
 // A leaf's gradient has the leaf's layout, and data of its own for an optimizer to work on.
-static bool give_to_leaf(T4Node *leaf, Tensor4D *grad) {
-    if (leaf->grad) {
-        leaf->grad->storage->version++;
-        return t4_map_into(leaf->grad, ADD, leaf->grad, grad, NULL);
-    }
-    bool usable = t4_is_expendable(grad) && t4_has_layout(grad, leaf->layout);
-    leaf->grad = t4_own(usable ? t4_bare_alias(grad) : t4_copy_as(grad, leaf->layout, grad->dtype));
+static bool start_grad(T4Node *leaf, const Tensor4D *grad, bool may_share) {
+    bool usable = may_share && grad->dtype == leaf->dtype && t4_has_layout(grad, leaf->layout);
+    leaf->grad = t4_own(usable ? t4_bare_alias(grad) : t4_copy_as(grad, leaf->layout, leaf->dtype));
     if (leaf->grad)
         t4_set_dense_strides(leaf->grad, leaf->layout);
     return leaf->grad != NULL;
 }
 
-bool t4_overwrite_grad(Tensor4D *leaf, const Tensor4D *values) {
-    T4Node *node = leaf->node;
-    if (!node->grad)
-        node->grad = t4_own(t4_empty_in(node->shape, node->layout, node->dtype, node->device));
-    return t4_begin_write(node->grad) && t4_copy_into(node->grad, values);
+static bool give_to_leaf(T4Node *leaf, Tensor4D *grad) {
+    if (leaf->grad) {
+        leaf->grad->storage->version++;
+        return t4_map_into(leaf->grad, ADD, leaf->grad, grad, NULL);
+    }
+    return start_grad(leaf, grad, t4_is_expendable(grad));
+}
+
+bool t4_set_grad(Tensor4D *leaf, const Tensor4D *values) {
+    t4_clear_grad(leaf);
+    return start_grad(leaf->node, values, true);
 }
 
 // ---- One node

@@ -17,7 +17,7 @@ bool t4_backward_watched(Tensor4D *output, int count, Tensor4D *const *leaves,
 // How often this thread has called t4_backward_to().
 uint64_t t4_unwatched_passes(void);
 
-// Replaces a leaf's gradient, or gives it one, with a converted copy of `values`.
-bool t4_overwrite_grad(Tensor4D *leaf, const Tensor4D *values);
+// Makes `values` a leaf's gradient. It shares their data, if they have the leaf's dtype and layout.
+bool t4_set_grad(Tensor4D *leaf, const Tensor4D *values);
 
 #endif

@@ -1,45 +1,40 @@
 // Sums, means and broadcasts over the ranks.
+#include "dist/bucket.h"
 #include "dist/job.h"
-#include "tensor/backend.h"
 #include "tensor/thread.h"
-
-// ---- Buckets
-
-Tensor4D t4_place_in_bucket(const Tensor4D *bucket, int64_t offset, const Tensor4D *tensor,
-                            T4Layout layout) {
-    Tensor4D place = *bucket;
-    place.data = (char *)bucket->data + offset * t4_dtype_size(bucket->dtype);
-    place.shape = tensor->shape;
-    t4_set_dense_strides(&place, layout);
-    return place;
-}
-
-bool t4_send_bucket(Tensor4D *bucket, double weight) {
-    T4Map scale = {T4_MAP_COMBINE, T4_AFFINE, weight, 0};
-    bool weighed =
-        weight == 0 ? t4_fill_values(bucket, 0) : t4_map_into(bucket, scale, bucket, NULL, NULL);
-    return weighed && t4_link()->start_sum(bucket);
-}
 
 // ---- Sums
 
-static Tensor4D *bucket_for(int64_t count, Tensor4D *const *tensors, uint64_t *signature) {
+static T4Spot spot_for(const Tensor4D *tensor, int64_t offset) {
+    return (T4Spot){offset, tensor->shape, t4_row_major_order(tensor->shape.rank)};
+}
+
+// Returns the signature of the tensors. If they have no elements, the bucket stays unopened.
+static uint64_t pack(T4Bucket *bucket, double weight, int64_t count, Tensor4D *const *tensors) {
+    uint64_t signature = 0;
     int64_t size = 0;
     T4Dtype dtype = T4_F32;
     for (int64_t i = 0; i < count; i++) {
-        size += t4_numel(tensors[i]);
+        size = t4_after_spot(spot_for(tensors[i], size));
         dtype = t4_compute_dtype(tensors[i]->dtype) == T4_F64 ? T4_F64 : dtype;
-        *signature = t4_sign_with(t4_sign_with(*signature, t4_numel(tensors[i])), dtype);
+        signature = t4_sign_with(t4_sign_with(signature, t4_numel(tensors[i])), dtype);
     }
-    return size ? t4_empty(T4_SHAPE(size), dtype, tensors[0]->device) : NULL;
+    bool packed = size > 0 && t4_open_bucket(bucket, size, dtype, tensors[0]->device);
+    for (int64_t i = 0, offset = 0; packed && i < count; i++) {
+        T4Spot spot = spot_for(tensors[i], offset);
+        packed = t4_put_in_bucket(bucket, spot, tensors[i], weight);
+        offset = t4_after_spot(spot);
+    }
+    return signature;
 }
 
-static bool copy_bucket(Tensor4D *bucket, int64_t count, Tensor4D *const *tensors, bool filling) {
-    for (int64_t i = 0, offset = 0; i < count; offset += t4_numel(tensors[i++])) {
-        T4Layout layout = t4_row_major_order(tensors[i]->shape.rank);
-        Tensor4D place = t4_place_in_bucket(bucket, offset, tensors[i], layout);
-        if (!(filling ? t4_copy_into(&place, tensors[i]) : t4_copy_into(tensors[i], &place)))
+static bool unpack(const T4Bucket *bucket, int64_t count, Tensor4D *const *tensors) {
+    for (int64_t i = 0, offset = 0; i < count; i++) {
+        T4Spot spot = spot_for(tensors[i], offset);
+        Tensor4D total = t4_total_at(bucket, spot);
+        if (!t4_copy_into(tensors[i], &total))
             return false;
+        offset = t4_after_spot(spot);
     }
     return true;
 }
@@ -48,14 +43,12 @@ static bool weighted_sum(T4Purpose purpose, double weight, int64_t count,
                          Tensor4D *const *tensors) {
     if (!t4_link())
         return true;
-    uint64_t signature = 0;
-    Tensor4D *bucket = t4_error() ? NULL : bucket_for(count, tensors, &signature);
-    if (bucket)
-        copy_bucket(bucket, count, tensors, true);
-    bool done = t4_meet(purpose, signature) &&
-                (!bucket || (t4_send_bucket(bucket, weight) && t4_link()->finish_sums() &&
-                             copy_bucket(bucket, count, tensors, false)));
-    t4_free(bucket);
+    T4Bucket bucket = {0};
+    bool done = t4_meet(purpose, t4_error() ? 0 : pack(&bucket, weight, count, tensors));
+    if (done && bucket.own)
+        done =
+            t4_send_bucket(&bucket) && t4_link()->finish_sums() && unpack(&bucket, count, tensors);
+    t4_close_bucket(&bucket);
     return done;
 }
 

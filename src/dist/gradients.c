@@ -3,6 +3,7 @@
 // Every rank sends the same buckets in the same order, whatever its own pass did: the last
 // parameters first, as their gradients tend to be ready first, and zeros where there is none.
 #include "autograd/leaves.h"
+#include "dist/bucket.h"
 #include "dist/job.h"
 #include "tensor/graph.h"
 #include "tensor/memory.h"
@@ -14,15 +15,15 @@ enum { LEAST_BUCKET_VALUES = 1 << 18, MOST_FULL_BUCKETS = 32 };
 
 typedef struct {
     Tensor4D *parameter;
-    int bucket;
-    int64_t offset;
+    T4Bucket *bucket;
+    T4Spot spot;
     bool ready;
 } Member;
 
 typedef struct {
     Member *members; // in the order of sending
     int count;
-    Tensor4D *buckets[MOST_FULL_BUCKETS + 1];
+    T4Bucket buckets[MOST_FULL_BUCKETS + 1];
     int packed;        // so many members are in their buckets
     int64_t *has_grad; // for each member: on this rank at first, and then on any
 } Exchange;
@@ -32,11 +33,6 @@ static bool ends_its_bucket(const Exchange *exchange, int index) {
     return index + 1 == exchange->count || member[1].bucket != member->bucket;
 }
 
-static Tensor4D place_of(const Exchange *exchange, const Member *member) {
-    return t4_place_in_bucket(exchange->buckets[member->bucket], member->offset, member->parameter,
-                              t4_order_of(member->parameter));
-}
-
 // ---- Planning
 
 static void choose_members(Exchange *exchange, int count, Tensor4D *const *parameters) {
@@ -44,7 +40,7 @@ static void choose_members(Exchange *exchange, int count, Tensor4D *const *param
     for (int i = count - 1; i >= 0; i--) {
         if (t4_requires_grad(parameters[i]) && t4_numel(parameters[i]) > 0) {
             exchange->members[exchange->count++].parameter = parameters[i];
-            total += t4_numel(parameters[i]);
+            total = t4_after_spot((T4Spot){total, .shape = parameters[i]->shape});
         }
     }
     int64_t full = t4_max(LEAST_BUCKET_VALUES, t4_ceil_div(total, MOST_FULL_BUCKETS)), filled = 0;
@@ -53,9 +49,10 @@ static void choose_members(Exchange *exchange, int count, Tensor4D *const *param
             bucket++;
             filled = 0;
         }
-        exchange->members[i].bucket = bucket;
-        exchange->members[i].offset = filled;
-        filled += t4_numel(exchange->members[i].parameter);
+        Member *member = &exchange->members[i];
+        member->bucket = &exchange->buckets[bucket];
+        member->spot = (T4Spot){filled, member->parameter->shape, t4_order_of(member->parameter)};
+        filled = t4_after_spot(member->spot);
     }
 }
 
@@ -66,10 +63,9 @@ static bool plan(Exchange *exchange, int count, Tensor4D *const *parameters) {
     choose_members(exchange, count, parameters);
     for (int i = 0; i < exchange->count; i++) {
         Member member = exchange->members[i];
-        const Tensor4D *last = member.parameter;
-        if (ends_its_bucket(exchange, i) && !(exchange->buckets[member.bucket] = t4_empty(
-                                                  T4_SHAPE(member.offset + t4_numel(last)),
-                                                  t4_compute_dtype(last->dtype), last->device)))
+        if (ends_its_bucket(exchange, i) &&
+            !t4_open_bucket(member.bucket, t4_after_spot(member.spot),
+                            t4_compute_dtype(member.parameter->dtype), member.parameter->device))
             return false;
     }
     return true;
@@ -90,11 +86,11 @@ static void send_what_is_ready(Exchange *exchange) {
         int index = exchange->packed++;
         const Member *member = &exchange->members[index];
         const Tensor4D *grad = t4_grad_of(member->parameter);
-        Tensor4D place = place_of(exchange, member);
         exchange->has_grad[index] = grad != NULL;
-        if ((grad ? t4_copy_into(&place, grad) : t4_fill_values(&place, 0)) &&
+        if (t4_put_in_bucket(member->bucket, member->spot, grad, t4_share()) &&
             ends_its_bucket(exchange, index))
-            t4_send_bucket(exchange->buckets[member->bucket], t4_share());
+            t4_send_bucket(member->bucket);
+        t4_clear_grad(member->parameter);
     }
 }
 
@@ -111,8 +107,9 @@ static bool receive(const Exchange *exchange) {
     if (!t4_link()->max(exchange->has_grad, exchange->count) || !t4_link()->finish_sums())
         return false;
     for (int i = 0; i < exchange->count; i++) {
-        Tensor4D place = place_of(exchange, &exchange->members[i]);
-        if (exchange->has_grad[i] && !t4_overwrite_grad(exchange->members[i].parameter, &place))
+        const Member *member = &exchange->members[i];
+        Tensor4D total = t4_total_at(member->bucket, member->spot);
+        if (exchange->has_grad[i] && !t4_set_grad(member->parameter, &total))
             return false;
     }
     return true;
@@ -131,7 +128,7 @@ bool t4_exchange_gradients(Tensor4D *loss, int count, Tensor4D *const *parameter
     }
     bool done = t4_meet(T4_TO_EXCHANGE_GRADIENTS, signature_of(&exchange)) && receive(&exchange);
     for (int i = 0; i <= MOST_FULL_BUCKETS; i++)
-        t4_free(exchange.buckets[i]);
+        t4_close_bucket(&exchange.buckets[i]);
     t4_deallocate(exchange.members);
     t4_deallocate(exchange.has_grad);
     return done;

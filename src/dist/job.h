@@ -46,13 +46,6 @@ bool t4_sum_over_ranks(int64_t *values, int64_t count);
 // t4_dist_mean() of several tensors in one message. It does not count as a write to them.
 bool t4_mean_over_ranks(T4Purpose purpose, int64_t count, Tensor4D *const *tensors);
 
-// A bucket is a vector that holds several tensors for one message. This is a borrowed view of the
-// place for `tensor` that starts at `offset`.
-Tensor4D t4_place_in_bucket(const Tensor4D *bucket, int64_t offset, const Tensor4D *tensor,
-                            T4Layout layout);
-// Multiplies it by `weight` and starts its sum. A weight of 0 also silences a NaN.
-bool t4_send_bucket(Tensor4D *bucket, double weight);
-
 // ---- gradients.c. Only for several ranks.
 
 // Runs the backward pass of `loss`, unless that is NULL, and makes the gradient of each parameter

@@ -23,8 +23,8 @@ typedef struct {
     bool (*max)(int64_t *values, int count);
     bool (*broadcast)(void *bytes, size_t size, int root);
 
-    // Starts to sum a dense f32 or f64 tensor in place, with the same bits on every rank.
-    bool (*start_sum)(Tensor4D *tensor);
+    // Starts to sum the ranks' `own`, a dense f32 or f64 tensor, with the same bits on every rank.
+    bool (*start_sum)(Tensor4D *total, const Tensor4D *own);
     // Lets the open sums move on, without waiting.
     void (*advance_sums)(void);
     // From here on the device's work sees their results, and their tensors may be freed.

@@ -126,8 +126,11 @@ static void check_uneven_gradients_and_skips(void) {
     int last = t4_dist_ranks() - 1;
     Tensor4D *all = t4_scalar(1, .requires_grad = true), *one = t4_scalar(1, .requires_grad = true);
     Tensor4D *none = t4_scalar(1, .requires_grad = true);
-    T4Optimizer *sgd = t4_sgd(T4_TENSORS(all, one, none), .lr = 1, .weight_decay = 0.5);
+    Tensor4D *half = t4_scalar(0, .dtype = T4_BF16, .requires_grad = true);
+    T4Optimizer *sgd = t4_sgd(T4_TENSORS(all, one, none, half), .lr = 1, .weight_decay = 0.5);
+    t4_backward(t4_mul_scalar(half, 2 * t4_dist_rank()), sgd); // this one must survive the next
     t4_backward(t4_dist_rank() == last ? t4_mul(all, one) : t4_mul_scalar(all, 1), sgd);
+    REQUIRE(t4_dtype(t4_grad_of(half)) == T4_BF16 && t4_item(t4_grad_of(half)) == last);
     REQUIRE(fabs(t4_item(t4_grad_of(all)) - 1) < 1e-6);
     REQUIRE(fabs(t4_item(t4_grad_of(one)) - 1.0 / t4_dist_ranks()) < 1e-6);
     REQUIRE(!t4_grad_of(none));

@@ -127,16 +127,16 @@ static bool broadcast(void *bytes, size_t size, int root) {
 
 // ---- Sums
 
-static bool start_sum(Tensor4D *tensor) {
+static bool start_sum(Tensor4D *total, const Tensor4D *own) {
 #ifdef T4_WITH_NCCL
-    if (tensor->device == T4_CUDA)
-        return t4_nccl_start_sum(tensor);
+    if (own->device == T4_CUDA)
+        return t4_nccl_start_sum(total, own);
 #endif
-    if (t4_numel(tensor) > INT_MAX)
-        return t4_fail("tensor %s is too large for one MPI message", T4_DIMS(tensor));
+    if (t4_numel(own) > INT_MAX)
+        return t4_fail("%s values are too many for one MPI message", T4_DIMS(own));
     return is_usable() &&
-           check(MPI_Iallreduce(MPI_IN_PLACE, tensor->data, (int)t4_numel(tensor),
-                                tensor->dtype == T4_F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, mpi.sums,
+           check(MPI_Iallreduce(own->data, total->data, (int)t4_numel(own),
+                                own->dtype == T4_F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, mpi.sums,
                                 &mpi.open_sums[mpi.open_count++]));
 }
 

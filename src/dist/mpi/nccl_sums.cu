@@ -39,12 +39,12 @@ static bool queue_behind(cudaStream_t later, cudaStream_t earlier) {
            check(cudaStreamWaitEvent(later, nccl.event, 0), "wait for an event");
 }
 
-bool t4_nccl_start_sum(Tensor4D *tensor) {
+bool t4_nccl_start_sum(Tensor4D *total, const Tensor4D *own) {
     if (!(nccl.event || connect_ranks()) || !queue_behind(nccl.stream, work_stream()))
         return false;
     nccl.has_open_sums = true;
-    return check_nccl(ncclAllReduce(tensor->data, tensor->data, t4_numel(tensor),
-                                    tensor->dtype == T4_F64 ? ncclDouble : ncclFloat, ncclSum,
+    return check_nccl(ncclAllReduce(own->data, total->data, t4_numel(own),
+                                    own->dtype == T4_F64 ? ncclDouble : ncclFloat, ncclSum,
                                     nccl.ranks, nccl.stream));
 }
 

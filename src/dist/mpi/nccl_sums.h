@@ -5,7 +5,7 @@
 #include "tensor/tensor.h"
 
 // All ranks must have met before the first, which connects them.
-bool t4_nccl_start_sum(Tensor4D *tensor);
+bool t4_nccl_start_sum(Tensor4D *total, const Tensor4D *own);
 bool t4_nccl_finish_sums(void);
 void t4_nccl_close(bool after_failure);
 
