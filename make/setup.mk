@@ -3,7 +3,7 @@
 
 # $(call install,JOBS)
 install = CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' tools/install-packages build \
-          $(if $(findstring clang,$(CC)),clang) $(1)
+          $(if $(findstring clang,$(CC)),clang) $(if $(filter 1,$(MPI)),mpi) $(1)
 
 SELF_INSTALLING := test test-cuda-sim mnist stylegan
 .PHONY: $(SELF_INSTALLING)
