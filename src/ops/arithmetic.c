@@ -5,14 +5,24 @@
 #define GIVE(i, grad) \
     (pass->input_grads[i] = pass->needed[i] ? t4_sum_to(grad, pass->shapes[i]) : NULL)
 
+// Maps a gradient in place, which only an expendable one allows.
+static Tensor4D *overwritten(Tensor4D *grad, T4Map map, const Tensor4D *other) {
+    return t4_map_into(grad, map, grad, other, NULL) ? grad : NULL;
+}
+
 // ---- With a scalar
 
 static void scalar_backward(T4Backward *pass) {
-    const T4Map *map = pass->attributes;
-    if (map->formula == T4_DIV_SCALAR)
-        pass->input_grads[0] = t4_div_scalar(pass->grad, map->p);
+    T4Map map = *(const T4Map *)pass->attributes;
+    map.q = -0.0;
+    if (map.p == 1)
+        pass->input_grads[0] = pass->grad;
+    else if (t4_is_expendable(pass->grad))
+        pass->input_grads[0] = overwritten(pass->grad, map, NULL);
+    else if (map.formula == T4_DIV_SCALAR)
+        pass->input_grads[0] = t4_div_scalar(pass->grad, map.p);
     else
-        pass->input_grads[0] = map->p == 1 ? pass->grad : t4_mul_scalar(pass->grad, map->p);
+        pass->input_grads[0] = t4_mul_scalar(pass->grad, map.p);
 }
 
 static Tensor4D *with_scalars(const char *name, Tensor4D *x, T4Combination formula, double p,
@@ -64,9 +74,12 @@ static void sub_backward(T4Backward *pass) {
         GIVE(1, t4_neg(t4_sum_to(pass->grad, pass->shapes[1])));
 }
 
+// The first factor, which is usually the larger, comes last and may then take the gradient's place.
 static void mul_backward(T4Backward *pass) {
-    GIVE(0, t4_mul(pass->grad, pass->saved[1]));
-    GIVE(1, t4_mul(pass->grad, pass->saved[0]));
+    Tensor4D *grad = pass->grad, *b = pass->saved[1];
+    GIVE(1, t4_mul(grad, pass->saved[0]));
+    GIVE(0,
+         t4_is_expendable(grad) ? overwritten(grad, t4_combination(T4_MUL), b) : t4_mul(grad, b));
 }
 
 static void div_backward(T4Backward *pass) {
