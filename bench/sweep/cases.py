@@ -144,7 +144,9 @@ class Drawer:
         yield linear(2 * side(), 2 * side(), 10, "to 10")
         yield matmul([], side(), side(), side(), "")
         yield matmul([], 2 * side(), 2 * side(), 1, "by a vector")
-        yield matmul([self.around(16)], side() // 4 + 1, side() // 8 + 1, side() // 4 + 1, "batched")
+        yield matmul(
+            [self.around(16)], side() // 4 + 1, side() // 8 + 1, side() // 4 + 1, "batched"
+        )
 
     def functions(self) -> Iterator[Case]:
         table: dict[str, Callable[..., torch.Tensor]] = {
@@ -215,7 +217,9 @@ class Drawer:
 
         eps = {"eps": 1e-5}
         inputs = affine(self.picture(), 1)
-        yield Case("batch_norm", lambda x, w, b: F.batch_norm(x, None, None, w, b, True), inputs, eps)
+        yield Case(
+            "batch_norm", lambda x, w, b: F.batch_norm(x, None, None, w, b, True), inputs, eps
+        )
         statistic = Input(inputs["w"].shape, low=0.5, grad=False)
         yield Case(
             "batch_norm_eval",
@@ -278,7 +282,9 @@ class Drawer:
         table = self.rows()
         count, width = table.shape
         index = Input([count], 0, count, whole=True, grad=False)
-        yield Case("embedding", lambda w, index: F.embedding(index, w), {"w": table, "index": index})
+        yield Case(
+            "embedding", lambda w, index: F.embedding(index, w), {"w": table, "index": index}
+        )
         index = Input([count, width // 2], 0, width, whole=True, grad=False)
         inputs = {"x": table, "index": index}
         yield Case("gather", lambda x, index: x.gather(1, index), inputs, {"dim": 1})
@@ -351,7 +357,7 @@ class Drawer:
 
 def draw(seed: int) -> list[Case]:
     """Cases whose inputs have one layout only are drawn once."""
-    cases = []
+    cases: list[Case] = []
     for size in SIZES:
         cases += Drawer(seed, size, channels_last=False).cases()
         for case in Drawer(seed, size, channels_last=True).cases():

@@ -55,7 +55,9 @@ def peer_round(cases: list[Case], seconds: float, compiled: bool) -> list[float]
     times = []
     for case in cases:
         torch.compiler.reset()
-        times.append(peer_seconds(case, torch.compile(case.peer) if compiled else case.peer, seconds))
+        times.append(
+            peer_seconds(case, torch.compile(case.peer) if compiled else case.peer, seconds)
+        )
     time.sleep(0.5)  # its threads spin for a while
     return times
 
@@ -91,7 +93,9 @@ def report(cases: list[Case], ours: list[float], theirs: list[float], peaks: lis
     print("|---|---|---|---|---|---|")
     for case, our, their in rows:
         times = f"{1e6 * our:.1f} | {1e6 * their:.1f}"
-        print(f"| {their / our:.2f} | {name_of(case)} | {times} | {share_of_peak(case, our, peaks)} |")
+        print(
+            f"| {their / our:.2f} | {name_of(case)} | {times} | {share_of_peak(case, our, peaks)} |"
+        )
     ratios = [their / our for _, our, their in rows]
     print(f"\npeaks: {peaks[0] / 1e9:.0f} GFLOP/s, {peaks[1] / 1e9:.0f} GB/s")
     print(
