@@ -55,12 +55,12 @@ static void sweep_range(const void *context, T4Range range) {
 // How many elements the work is worth. A short row costs as much as a cache line. A thin part of a
 // large tensor lies in the caches of all the threads that wrote it, and is best left with them.
 static int64_t weight_of(const T4Loops *loops, int64_t rows) {
-    enum { LINE = 16, MOST_GAIN = 64, SPAN_SHARE = 4 };
+    enum { LINE = 16, MOST_GAIN = 64 };
     int64_t elements = rows * t4_max(loops->size[0], LINE), span = 0;
     int outermost = loops->rank - 1;
     for (int i = 0; i < loops->operands; i++)
         span = t4_max(span, loops->size[outermost] * llabs(loops->stride[outermost][i]));
-    return t4_max(elements, t4_min(span / SPAN_SHARE, elements * MOST_GAIN));
+    return t4_max(elements, t4_min(span, elements * MOST_GAIN));
 }
 
 void t4_sweep(const T4Loops *loops, double cycles,

@@ -54,15 +54,47 @@ typedef struct {
     bool folds;
 } Reflection;
 
-// Copies a margin from what it mirrors, or adds it to that.
-static bool move_margin(const Tensor4D *padded, int axis, int64_t start, int64_t mirrored,
+// A view of a margin and one of what it mirrors, in the same order.
+typedef struct {
+    Tensor4D margin, original;
+} Mirror;
+
+static Mirror mirror_at(const Tensor4D *padded, int axis, int64_t margin, int64_t original,
                         int64_t count, bool folds) {
-    if (count == 0)
+    int step = folds ? -1 : 1; // only what is read may run backwards
+    int64_t last = t4_max(count - 1, 0);
+    return (Mirror){narrowed(*padded, axis, margin + folds * last, count, step),
+                    narrowed(*padded, axis, original + !folds * last, count, -step)};
+}
+
+static bool move_mirror(Mirror mirror, bool folds) {
+    Tensor4D *margin = &mirror.margin, *original = &mirror.original;
+    return folds ? t4_map_into(original, t4_combination(T4_ADD), original, margin, NULL)
+                 : t4_copy_into(margin, original);
+}
+
+// Adds an axis of size 2, which leads from a view to another of the same shape and strides.
+static void pair_with(Tensor4D *view, const Tensor4D *other) {
+    int64_t bytes = (char *)other->data - (char *)view->data;
+    view->strides[view->shape.rank] = bytes / (int64_t)t4_dtype_size(view->dtype);
+    view->shape.dims[view->shape.rank++] = 2;
+}
+
+// Two margins of one width go in one kernel, unless what they mirror overlaps, or unless they lie
+// on the fastest axis, where that would leave it tiny loops.
+static bool move_axis(const Tensor4D *padded, int axis, const Reflection *how) {
+    int64_t before = how->margins.before[axis], after = how->margins.after[axis];
+    if (before == 0 && after == 0)
         return true;
-    Tensor4D to = narrowed(*padded, axis, folds ? mirrored : start, count, 1);
-    Tensor4D from = narrowed(*padded, axis, (folds ? start : mirrored) + count - 1, count, -1);
-    return folds ? t4_map_into(&to, t4_combination(T4_ADD), &to, &from, NULL)
-                 : t4_copy_into(&to, &from);
+    int64_t end = padded->shape.dims[axis] - after;
+    Mirror first = mirror_at(padded, axis, 0, before + 1, before, how->folds);
+    Mirror second = mirror_at(padded, axis, end, end - 1 - after, after, how->folds);
+    if (before != after || end - 1 - after <= 2 * before || padded->strides[axis] == 1 ||
+        padded->shape.rank == T4_MAX_RANK)
+        return move_mirror(first, how->folds) && move_mirror(second, how->folds);
+    pair_with(&first.margin, &second.margin);
+    pair_with(&first.original, &second.original);
+    return move_mirror(first, how->folds);
 }
 
 // From the slowest axis to the fastest, or back for folding. Each takes the margins of the slower
@@ -78,10 +110,7 @@ static bool move_margins(Tensor4D padded, const Reflection *how) {
             part = narrowed(part, other, before,
                             part.shape.dims[other] - before - how->margins.after[other], 1);
         }
-        int64_t before = how->margins.before[axis], after = how->margins.after[axis];
-        int64_t end = padded.shape.dims[axis] - after;
-        if (!move_margin(&part, axis, 0, before + 1, before, how->folds) ||
-            !move_margin(&part, axis, end, end - 1 - after, after, how->folds))
+        if (!move_axis(&part, axis, how))
             return false;
     }
     return true;

@@ -56,9 +56,9 @@ TEST(pad_has_gradients_of_any_order, .seeds = 8) {
 
 // Many short rows, and rows longer than a vector.
 TEST(the_gradient_of_reflection_counts_each_copy, .seeds = 4, .each_isa = true) {
-    Tensor4D *x = random_leaf(T4_SHAPE(3, 20, 4, test_seed() % 2 ? 3 : 37));
+    Tensor4D *x = random_leaf(T4_SHAPE(3, 20, 4 + test_seed(), test_seed() % 2 ? 3 : 37));
     Tensor4D *input = test_seed() / 2 ? t4_channels_last(x) : x;
-    T4PadOptions options = {T4_SHAPE(2, 2), T4_SHAPE(1, t4_size(x, 3) - 1), .mode = T4_PAD_REFLECT};
+    T4PadOptions options = {T4_SHAPE(2, 2), T4_SHAPE(2, t4_size(x, 3) - 1), .mode = T4_PAD_REFLECT};
     Tensor4D *y = t4_pad_with(input, options), *seed = random_tensor(t4_shape(y), T4_F64);
     assert_equal(y, plain_pad(x, options));
     Tensor4D *total = t4_sum(t4_mul(y, seed));

@@ -32,10 +32,10 @@ INLINE const real *row_of(Source source, int64_t row, vec *copies) {
     static void function(const Run *arguments) {             \
         const Run run = *arguments;                          \
         const real p = run.p, q = run.q;                     \
+        vec copies[inputs] = {0};                            \
         for (int64_t row = 0; row < run.rows; row++) {       \
             real *out = run.out + row * run.row_stride;      \
             const real *in[inputs];                          \
-            vec copies[inputs];                              \
             UNROLL                                           \
             for (int k = 0; k < (inputs); k++)               \
                 in[k] = row_of(run.in[k], row, &copies[k]);  \
