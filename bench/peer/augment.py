@@ -6,8 +6,6 @@ import torch
 from stylegan import upfirdn2d
 from torch import Tensor
 
-Entry = float | Tensor
-
 SYM6 = torch.tensor(
     [
         0.015404109327027,
@@ -64,12 +62,12 @@ def random_geometry(n: int, size: int, p: float) -> Tensor:
         return value * (torch.rand(n) < chance)
 
     def undo(
-        a: Entry = 1.0,
-        b: Entry = 0.0,
-        x: Entry = 0.0,
-        c: Entry = 0.0,
-        d: Entry = 1.0,
-        y: Entry = 0.0,
+        a: float | Tensor = 1.0,
+        b: float | Tensor = 0.0,
+        x: float | Tensor = 0.0,
+        c: float | Tensor = 0.0,
+        d: float | Tensor = 1.0,
+        y: float | Tensor = 0.0,
     ) -> Tensor:
         return (
             torch.stack(
