@@ -41,7 +41,7 @@ static T4AxisMap unchanged(int64_t size) {
 static Tensor4D *resample_any_layout(Tensor4D *x, Resampling map) {
     enum { LEAST_SHRINKING = 3, LEAST_WIDTH = 8, LEAST_VALUES = 20000 };
     const int64_t *dims = x->shape.dims;
-    if (!is_planar(x) || map.axes[0].in < LEAST_SHRINKING * map.axes[0].out ||
+    if (!is_planar(x) || map.axes[0].in / LEAST_SHRINKING < map.axes[0].out ||
         dims[3] < LEAST_WIDTH || t4_numel(x) < LEAST_VALUES)
         return resample(x, map);
     Tensor4D *planes =
