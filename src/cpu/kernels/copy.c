@@ -98,6 +98,7 @@ INLINE vec fetch(const real *in, int step, int64_t i) {
 
 // The last vector of a row overlaps the one before, which is quicker than masking it.
 INLINE void move_rows(const T4Patch *patch, int step) {
+    enum { ROWS_AHEAD = 48 };
     const int64_t rows = patch->rows, count = patch->columns;
     const int64_t out_stride = patch->row_stride[0], in_stride = patch->row_stride[1];
     real *first_out = patch->data[0];
@@ -105,6 +106,8 @@ INLINE void move_rows(const T4Patch *patch, int step) {
     for (int64_t row = 0; row < rows; row++) {
         real *out = first_out + row * out_stride;
         const real *in = first_in + row * in_stride;
+        if (count < LANES) // the processor does not follow such short accesses by itself
+            __builtin_prefetch(in + ROWS_AHEAD * in_stride);
         if (count >= LANES) {
             for (int64_t i = 0; i < count - LANES; i += LANES)
                 store(out + i, fetch(in, step, i));
