@@ -2,6 +2,7 @@
 #include "autograd/leaves.h"
 #include "autograd/plan.h"
 #include "tensor/backend.h"
+#include "tensor/graph.h"
 #include "tensor/thread.h"
 
 typedef struct {
@@ -60,6 +61,7 @@ static bool give_to_leaf(T4Node *leaf, Tensor4D *grad) {
         leaf->grad->storage->version++;
         return t4_map_into(leaf->grad, ADD, leaf->grad, grad, NULL);
     }
+    t4_capture_no_grad_yet(leaf, &leaf->grad);
     return start_grad(leaf, grad, t4_is_expendable(grad));
 }
 

@@ -1,5 +1,6 @@
 // Recording operations, and the leaves that collect gradients.
 #include "autograd/node.h"
+#include "tensor/graph.h"
 #include "tensor/memory.h"
 #include "tensor/thread.h"
 
@@ -200,7 +201,11 @@ Tensor4D *t4_set_requires_grad(Tensor4D *tensor, bool required) {
 }
 
 Tensor4D *t4_grad_of(const Tensor4D *leaf) {
-    return leaf && leaf->node ? leaf->node->grad : NULL;
+    if (!leaf || !leaf->node)
+        return NULL;
+    if (!leaf->node->grad && leaf->node->header.is_leaf)
+        t4_capture_no_grad_yet(leaf->node, &leaf->node->grad);
+    return leaf->node->grad;
 }
 
 void t4_clear_grad(Tensor4D *leaf) {

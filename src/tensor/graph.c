@@ -23,12 +23,20 @@ typedef struct Use {
     struct Use *next;
 } Use;
 
+// A leaf that had no gradient when the step looked.
+typedef struct Watch {
+    T4Node *leaf;
+    Tensor4D *const *grad;
+    struct Watch *next;
+} Watch;
+
 struct T4Graph {
     T4Device device;
     const T4Backend *backend;
     void *executable;
     Arena *arena;
     Use *uses;
+    Watch *watches;
     const char *obstacle;
 
     T4Random first_state;   // when the capture began
@@ -124,6 +132,33 @@ void t4_capture_note(const Tensor4D *tensor, bool written) {
         use->written |= written;
 }
 
+void t4_capture_no_grad_yet(T4Node *leaf, Tensor4D *const *grad) {
+    if (!capturing)
+        return;
+    for (const Watch *watch = capturing->watches; watch; watch = watch->next)
+        if (watch->leaf == leaf)
+            return;
+    Watch *watch = t4_allocate(1, sizeof *watch);
+    if (!watch)
+        return;
+    t4_node_retain(leaf);
+    *watch = (Watch){leaf, grad, capturing->watches};
+    capturing->watches = watch;
+}
+
+// Drops all watches, or those on the step's own leaves, which no one else holds by its end.
+static void drop_watches(T4Graph *graph, bool all) {
+    for (Watch **link = &graph->watches, *watch; (watch = *link);) {
+        if (!all && ((const T4NodeHeader *)watch->leaf)->references > 1) {
+            link = &watch->next;
+            continue;
+        }
+        *link = watch->next;
+        t4_node_release(watch->leaf);
+        t4_deallocate(watch);
+    }
+}
+
 bool t4_graph_is_stale(const T4Graph *graph) {
     for (const Use *use = graph->uses; use; use = use->next) {
         const T4Storage *storage = use->tensor->storage;
@@ -131,6 +166,9 @@ bool t4_graph_is_stale(const T4Graph *graph) {
                                    __atomic_load_n(&storage->graph_references, __ATOMIC_RELAXED))
             return true;
     }
+    for (const Watch *watch = graph->watches; watch; watch = watch->next)
+        if (*watch->grad)
+            return true;
     return graph->arena->occupied;
 }
 
@@ -216,6 +254,7 @@ void t4_capture_give_up(const char *obstacle) {
 }
 
 void t4_graph_end(T4Graph *graph) {
+    drop_watches(graph, false);
     check_continues(graph, t4_random_state());
     if (holds_tensors(graph->arena))
         t4_capture_give_up("the step makes a tensor that outlives it");
@@ -248,6 +287,7 @@ void t4_graph_free(T4Graph *graph) {
         t4_free(use->tensor);
         t4_deallocate(use);
     }
+    drop_watches(graph, true);
     if (graph->arena)
         leave_arena(graph->arena);
     t4_deallocate(graph);

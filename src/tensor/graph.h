@@ -30,6 +30,9 @@ bool t4_is_capturing(void);
 T4Pool *t4_capture_pool(T4Device device);
 // A kernel reports each tensor that it uses.
 void t4_capture_note(const Tensor4D *tensor, bool written);
+// The step has found `*grad`, which belongs to this leaf, to be NULL. The graph holds only while it
+// is.
+void t4_capture_no_grad_yet(T4Node *leaf, Tensor4D *const *grad);
 // For what a graph cannot do. The work so far is launched, and the rest of the step runs as usual.
 void t4_capture_give_up(const char *obstacle);
 

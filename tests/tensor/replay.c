@@ -280,6 +280,31 @@ TEST(gradients_add_up_over_replayed_steps) {
     t4_replay_free(replay);
 }
 
+// Its input is a leaf too, whose gradient goes with the step's scope.
+static void descend(T4Step *step) {
+    T4Optimizer *sgd = step->context;
+    Tensor4D *input = t4_set_requires_grad(step->inputs[0], true);
+    t4_backward(t4_mul(t4_optimizer_parameters(sgd).tensors[0], input), NULL);
+    t4_step(sgd);
+}
+
+TEST(a_replayed_step_applies_gradients_that_other_code_has_left) {
+    Tensor4D *used = t4_scalar(0, .requires_grad = true),
+             *other = t4_scalar(0, .requires_grad = true);
+    T4Optimizer *sgd = t4_sgd(T4_TENSORS(used, other), .lr = 1);
+    T4Replay *replay = t4_replay_new(descend, sgd);
+    for (int i = 0; i < 12; i++) {
+        if (i % 4 == 3)
+            t4_backward(t4_mul_scalar(i == 7 ? other : used, 100), sgd);
+        t4_replay(replay, t4_scalar(1));
+    }
+    assert_values(used, -212);
+    assert_values(other, -100);
+    ck_assert_ptr_null(t4_replay_obstacle(replay));
+    t4_replay_free(replay);
+    t4_free_optimizer(sgd);
+}
+
 TEST(a_replay_reports_misuse_and_failed_steps) {
     assert_fails(t4_replay_new(NULL, NULL), "replay: the step is NULL");
     Shift shift = {.offset = VECTOR(1, 2)};
