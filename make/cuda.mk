@@ -33,15 +33,19 @@ LIBRARY_OBJECTS += $(CUDA_SOURCES:%.cu=$(BUILD)/obj/%.o)
 $(DEVICE_OBJECT): private T4_CPPFLAGS += -DT4_WITH_CUDA
 $(BUILD)/bin/% $(BUILD)/lib/%: private T4_LDLIBS += $(CUDA_LDLIBS)
 
-$(BUILD)/obj/%.o: %.cu $(BUILD)/cuda-flags
+$(BUILD)/obj/%.o: %.cu $(BUILD)/nvcc-flags
 	@mkdir -p $(@D)
 	$(call quietly,NVCC)$(NVCC_COMPILE) -MMD -MP -c $< -o $@
 endif
 
-$(DEVICE_OBJECT): $(BUILD)/cuda-flags
-$(BUILD)/cuda-flags: FORCE
+$(DEVICE_OBJECT): $(BUILD)/cuda-libraries
+
+# Each is rewritten only when its text changes.
+$(BUILD)/nvcc-flags: TEXT = $(NVCC_COMPILE)
+$(BUILD)/cuda-libraries: TEXT = $(CUDA_LDLIBS)
+$(BUILD)/nvcc-flags $(BUILD)/cuda-libraries: FORCE
 	@mkdir -p $(@D)
-	@echo '$(NVCC_COMPILE) $(CUDA_LDLIBS)' | cmp -s - $@ || echo '$(NVCC_COMPILE) $(CUDA_LDLIBS)' > $@
+	@echo '$(TEXT)' | cmp -s - $@ || echo '$(TEXT)' > $@
 
 # One command for a machine with a card. STAGES="suite sanitizer" runs only those stages.
 SOURCES_gpu_bench := $(wildcard bench/gpu/*.c) $(addprefix examples/stylegan/,recipe.c trainer.c)

@@ -4,7 +4,7 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 FORMATTED = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 # Headers are checked through the files that include them.
-TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c,$(FILES)))
+TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c %.cu tests/cuda_sim/%.cpp,$(FILES)))
 PYTHON_TOOLS := $(BUILD)/python-tools
 
 .PHONY: lint lint-format lint-tidy lint-includes lint-headers lint-python format
@@ -30,6 +30,8 @@ lint-tidy:
 
 tidy/src/cpu/kernels/%: TIDY_FLAGS := -DT4_ISA=baseline -DT4_BITS=32
 tidy/tests/%: TIDY_FLAGS := -Itests
+# CUDA files are read as the simulation compiles them.
+tidy/%.cu tidy/%.cpp: T4_CFLAGS := -x c++ -std=c++17 $(SIM_FLAGS)
 tidy/%: FORCE
 	@clang-tidy --quiet $* -- $(T4_CPPFLAGS) $(CPPFLAGS) $(T4_CFLAGS) $(TIDY_FLAGS) \
 	    -fno-caret-diagnostics

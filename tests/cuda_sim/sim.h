@@ -42,7 +42,7 @@ void require_device(const void *start, size_t bytes);
 
 // ---- threads.cpp
 
-void run_grid(dim3 grid, dim3 block, const Kernel &kernel);
+void run_grid(dim3 grid, dim3 size, const Kernel &kernel);
 
 // ---- For the libraries
 

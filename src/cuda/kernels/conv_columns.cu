@@ -20,8 +20,8 @@ static __device__ int64_t column_at(const Geometry &g, int64_t row, int64_t grou
 
 template <class T, int W> static __device__ Pack<uint16_t, W> to_bf16(Pack<T, W> values) {
     Pack<uint16_t, W> halves;
-    EACH_LANE(i)
-    halves[i] = t4_to_bf16((float)values[i]);
+    EACH_LANE (i)
+        halves[i] = t4_to_bf16((float)values[i]);
     return halves;
 }
 

@@ -39,16 +39,16 @@ template <class T> struct Epilogue {
                                       : load<W>(addend + row * channels + channel));
         if (bias)
             z = z + load<W>(bias + channel);
-        EACH_LANE(i)
-        z[i] = Formulas<T>::leaky_clamp_value(z[i] * gain, slope, clamp);
+        EACH_LANE (i)
+            z[i] = Formulas<T>::leaky_clamp_value(z[i] * gain, slope, clamp);
         return z;
     }
 
     // From the gradient of y to that of z.
     template <int W> __device__ Pack<T, W> backward(Pack<T, W> grad, Pack<T, W> y) const {
         using F = Formulas<T>;
-        EACH_LANE(i)
-        grad[i] = F::through_slope(grad[i] * gain, F::leaky_clamp_slope(y[i], slope, clamp));
+        EACH_LANE (i)
+            grad[i] = F::through_slope(grad[i] * gain, F::leaky_clamp_slope(y[i], slope, clamp));
         return grad;
     }
 };

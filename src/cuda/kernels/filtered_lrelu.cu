@@ -145,8 +145,8 @@ template <class T, int W> struct Tile {
         if (job.aligned)
             return load<W>(values + channel());
         Pack<T, W> pack;
-        EACH_LANE(i)
-        pack[i] = channel() + i < job.channels ? values[channel() + i] : 0;
+        EACH_LANE (i)
+            pack[i] = channel() + i < job.channels ? values[channel() + i] : 0;
         return pack;
     }
 
@@ -172,7 +172,7 @@ template <class T, int W> struct Tile {
             return {};
         int64_t at = ((sample * job.quads.size + quad) * height + row) * width + column;
         unsigned bits = job.reads_signs ? job.signs[at] >> 2 * first_lane : 0;
-        EACH_LANE(i) {
+        EACH_LANE (i) {
             if (job.reads_signs) {
                 unsigned noted = bits >> 2 * i;
                 fine[i] = noted & CLAMPED ? 0 : noted & POSITIVE ? fine[i] : fine[i] * job.slope;
@@ -196,9 +196,9 @@ template <class T, int W> struct Tile {
         T *target = job.out + ((sample * height + row) * width + column) * job.channels + channel();
         if (job.aligned)
             return store(target, values);
-        EACH_LANE(i)
-        if (channel() + i < job.channels)
-            target[i] = values[i];
+        EACH_LANE (i)
+            if (channel() + i < job.channels)
+                target[i] = values[i];
     }
 };
 

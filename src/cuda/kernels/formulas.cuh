@@ -43,8 +43,8 @@ template <class T> struct Formula {
 
 #define LANES_CASE(row, expression) \
     case row:                       \
-        EACH_LANE(i)                \
-        a[i] = expression;          \
+        EACH_LANE (i)               \
+            a[i] = expression;      \
         break;
 #define VALUE_CASE(row, name, ...) LANES_CASE(row, F::name##_value(a[i], p, q))
 #define SLOPE_CASE(row, name, ...) \

@@ -33,8 +33,8 @@ template <class T, int W> struct alignas(sizeof(T) * W) Pack {
 
 template <int W, class T> __device__ Pack<T, W> splat(T value) {
     Pack<T, W> pack;
-    EACH_LANE(i)
-    pack[i] = value;
+    EACH_LANE (i)
+        pack[i] = value;
     return pack;
 }
 
@@ -60,8 +60,8 @@ __device__ void store_if_wanted(T *values, int64_t index, Pack<T, W> pack) {
 
 #define PACK_OPERATOR(sign)                                                                     \
     template <class T, int W> __device__ Pack<T, W> operator sign(Pack<T, W> a, Pack<T, W> b) { \
-        EACH_LANE(i)                                                                            \
-        a[i] = a[i] sign b[i];                                                                  \
+        EACH_LANE (i)                                                                           \
+            a[i] = a[i] sign b[i];                                                              \
         return a;                                                                               \
     }                                                                                           \
     template <class T, int W> __device__ Pack<T, W> operator sign(Pack<T, W> a, T b) {          \

@@ -21,7 +21,7 @@ static void forward(Tensor4D *y, Tensor4D *winners, const Tensor4D *x, T4Window 
         for (int64_t row = top; row < bottom; row++) {
             for (int64_t column = left; column < right; column++) {
                 Pack<T, W> values = load<W>(in + image.offset(spot, row, column));
-                EACH_LANE(i) {
+                EACH_LANE (i) {
                     if (values[i] > best[i] || isnan(values[i])) {
                         best[i] = values[i];
                         winner[i] = (int32_t)(row * image.width + column);
@@ -63,8 +63,8 @@ static void backward(Tensor4D *x_grad, const Tensor4D *grad, const Tensor4D *win
             for (int64_t column = columns.begin(spot.x); column < columns.end(spot.x); column++) {
                 Pack<int32_t, W> winner = load<W>(places + pooled.offset(spot, row, column));
                 Pack<T, W> values = load<W>(in + pooled.offset(spot, row, column));
-                EACH_LANE(i)
-                sum[i] += winner[i] == spot.y * width + spot.x ? values[i] : 0;
+                EACH_LANE (i)
+                    sum[i] += winner[i] == spot.y * width + spot.x ? values[i] : 0;
             }
         }
         store(out + offset, sum);

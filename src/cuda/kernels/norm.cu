@@ -47,7 +47,7 @@ static void measure_channels(const Norm<T> &n, StatisticWriter<T> writer, Moment
         },
         [=] __device__(int64_t sample, int64_t pack, Moments<T, W> sum) {
             const T *first = x + sample * sample_size + pack * W;
-            EACH_LANE(i) {
+            EACH_LANE (i) {
                 int64_t index = sample * channels + pack * W + i;
                 if (partial)
                     partial[index] = {{{sum.mean[i]}}, {{sum.squares[i]}}, sum.count};

@@ -42,8 +42,8 @@ template <class T> struct Norm {
             return load<W>(values + channel);
         Pack<T, W> pack;
         values += pixels.quotient(row) * groups;
-        EACH_LANE(i)
-        pack[i] = values[group_size.quotient(channel + i)];
+        EACH_LANE (i)
+            pack[i] = values[group_size.quotient(channel + i)];
         return pack;
     }
 

@@ -4,7 +4,7 @@
 
 namespace t4_cuda {
 
-template <class T> struct Table {
+template <class T> struct AxisTable {
     T4Span *spans;
     T *weights; // `longest` for each span
     int64_t longest;
@@ -19,9 +19,9 @@ static int64_t longest_span(T4AxisMap map) {
     return t4_min(2 * t4_ceil_div(read, written) + 2, read);
 }
 
-template <class T> static Table<T> tabulate(T4AxisMap map) {
+template <class T> static AxisTable<T> tabulate(T4AxisMap map) {
     int64_t count = map.adjoint ? map.in : map.out, longest = longest_span(map);
-    Table<T> table = {workspace<T4Span>(count), workspace<T>(count * longest), longest};
+    AxisTable<T> table = {workspace<T4Span>(count), workspace<T>(count * longest), longest};
     if (!table.spans || !table.weights)
         return {};
     for_each(count, [=] __device__(int64_t written) {
@@ -34,7 +34,7 @@ template <class T> static Table<T> tabulate(T4AxisMap map) {
 }
 
 template <class T, int W>
-static void apply(Tensor4D *y, const Tensor4D *x, Table<T> rows, Table<T> columns) {
+static void apply(Tensor4D *y, const Tensor4D *x, AxisTable<T> rows, AxisTable<T> columns) {
     T *out = writing<T>(y);
     const T *in = reading<T>(x);
     Image image(x);
@@ -55,7 +55,7 @@ static void apply(Tensor4D *y, const Tensor4D *x, Table<T> rows, Table<T> column
 template <class T>
 void resample(Tensor4D *y, const Tensor4D *x, T4AxisMap rows, T4AxisMap columns) {
     Scope scope;
-    Table<T> down = tabulate<T>(rows), across = tabulate<T>(columns);
+    AxisTable<T> down = tabulate<T>(rows), across = tabulate<T>(columns);
     if (down.spans && across.spans)
         BY_WIDTH(fit_packs(x->shape.dims[1], y, x), apply)(y, x, down, across);
 }

@@ -16,7 +16,7 @@ template <class T, int W> static void forward(Tensor4D *y, const T4Snake *snake)
     for_each(t4_numel(y) / W, [=] __device__(int64_t index) {
         int64_t row = index, channel = packs.peel(row) * W;
         Pack<T, W> values = load<W>(x + index * W);
-        EACH_LANE(i) {
+        EACH_LANE (i) {
             T wave = sin(alpha[channel + i] * values[i]);
             values[i] += wave * wave / divisor_of(beta[channel + i]);
         }

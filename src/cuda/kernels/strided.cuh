@@ -73,7 +73,7 @@ template <int W, class T> __device__ Pack<T, W> load_or_splat(const T *address, 
 #define LOAD_CASE(row, Type, widened, narrowed)                                          \
     case row: {                                                                          \
         Pack<Type, W> stored = load_or_splat<W>((const Type *)data + offset, broadcast); \
-        EACH_LANE(i) {                                                                   \
+        EACH_LANE (i) {                                                                  \
             Type v = stored[i];                                                          \
             values[i] = (T)(widened);                                                    \
         }                                                                                \
@@ -82,7 +82,7 @@ template <int W, class T> __device__ Pack<T, W> load_or_splat(const T *address, 
 #define STORE_CASE(row, Type, widened, narrowed) \
     case row: {                                  \
         Pack<Type, W> stored;                    \
-        EACH_LANE(i) {                           \
+        EACH_LANE (i) {                          \
             T v = values[i];                     \
             stored[i] = narrowed;                \
         }                                        \

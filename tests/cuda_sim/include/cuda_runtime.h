@@ -68,10 +68,10 @@ cudaError_t cudaDriverGetVersion(int *version);
 cudaError_t cudaGetDeviceCount(int *count);
 cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int device);
 
-cudaError_t cudaMalloc(void **memory, size_t bytes);
-cudaError_t cudaMallocHost(void **memory, size_t bytes);
-cudaError_t cudaFree(void *memory);
-cudaError_t cudaMemsetAsync(void *memory, int value, size_t bytes, cudaStream_t stream);
+cudaError_t cudaMalloc(void **address, size_t bytes);
+cudaError_t cudaMallocHost(void **address, size_t bytes);
+cudaError_t cudaFree(void *address);
+cudaError_t cudaMemsetAsync(void *address, int value, size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
 
@@ -120,6 +120,7 @@ cudaError_t launch(const cudaLaunchConfig_t &config, const Kernel *kernel);
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
                                const Arguments &...arguments) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): pointers count with their own size
     static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a kernel's arguments must fit 4 KiB");
     static_assert((__is_trivially_copyable(Parameters) && ...), "arguments are copied as bytes");
     auto bind = [kernel](Parameters... copies) { return [=] { kernel(copies...); }; };
