@@ -124,6 +124,7 @@ TEST(mixed_precision_is_exact_on_bf16_values, .seeds = 3) {
               {t4_cast(in.x, T4_F32), t4_cast(in.weight, T4_F32), t4_cast(in.y, T4_F32)},
               plain_conv(&shapes, in)};
     ck_assert(t4_set_precision(T4_PRECISION_BF16));
+    t4_use_cudnn(false); // it rounds its results to bf16 too
     check_kernels(&c);
 }
 
