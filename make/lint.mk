@@ -4,7 +4,7 @@ FILES ?= $(wildcard $(shell git ls-files --cached --others --exclude-standard))
 FORMATTED = $(filter %.c %.h %.cpp %.cu %.cuh,$(FILES))
 PYTHON_FILES = $(filter %.py,$(FILES))
 # Headers are checked through the files that include them.
-TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c %.cu tests/cuda_sim/%.cpp,$(FILES)))
+TIDIED = $(filter-out $(NOT_TIDIED),$(filter %.c src/cuda/%.cu tests/cuda_sim/%.cu tests/cuda_sim/%.cpp,$(FILES)))
 PYTHON_TOOLS := $(BUILD)/python-tools
 
 .PHONY: lint lint-format lint-tidy lint-includes lint-headers lint-python format
