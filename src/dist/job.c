@@ -112,15 +112,21 @@ bool t4_meet(T4Purpose purpose, uint64_t signature) {
 
 // ---- Joining and leaving
 
-// Open MPI, MPICH and Slurm each tell it in a variable of their own.
-static long ranks_started(void) {
-    static const char *const NAMES[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++) {
-        const char *value = getenv(NAMES[i]);
+// Open MPI, MPICH and Slurm each tell these in a variable of their own.
+enum { LAUNCHERS = 3 };
+static const char *const RANKS_STARTED[LAUNCHERS] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                                     "SLURM_STEP_NUM_TASKS"};
+static const char *const RANK_ON_HOST[LAUNCHERS] = {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID",
+                                                    "SLURM_LOCALID"};
+
+// 0 if none is set.
+static int told_by_launcher(const char *const names[LAUNCHERS]) {
+    for (int i = 0; i < LAUNCHERS; i++) {
+        const char *value = getenv(names[i]);
         if (value)
-            return strtol(value, NULL, 10);
+            return (int)strtol(value, NULL, 10);
     }
-    return 1;
+    return 0;
 }
 
 // Fewer threads than cores means a CPU quota, and that is one for the whole host.
@@ -136,12 +142,12 @@ static void divide_cores(T4Place place) {
 
 // The CUDA back end uses the first visible card. A list that is too short is left alone, as a
 // scheduler has then given each rank a card of its own.
-static void choose_card(T4Place place) {
+static void choose_card(int host_rank) {
     char card[128];
-    snprintf(card, sizeof card, "%d", place.host_rank);
+    snprintf(card, sizeof card, "%d", host_rank);
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     if (list) {
-        for (int i = 0; i < place.host_rank; i++) {
+        for (int i = 0; i < host_rank; i++) {
             if (!(list = strchr(list, ',')))
                 return;
             list++;
@@ -157,25 +163,26 @@ static void leave(void) {
 }
 
 bool t4_dist_join(void) {
-    long started = ranks_started();
+    int started = told_by_launcher(RANKS_STARTED);
     if (job.link || started <= 1)
         return true;
     if (!LINK)
-        return t4_fail("this is one of %ld ranks, and this build has no MPI support; rebuild with "
+        return t4_fail("this is one of %d ranks, and this build has no MPI support; rebuild with "
                        "`make MPI=1`",
                        started);
+    // An MPI that knows CUDA starts the driver, which reads the list of cards only then.
+    choose_card(told_by_launcher(RANK_ON_HOST));
     T4Place place;
     if (!LINK->open(&place))
         return false;
     if (place.ranks != started)
-        return t4_fail("%ld ranks were started, and MPI finds %d; use the mpirun of the MPI that "
+        return t4_fail("%d ranks were started, and MPI finds %d; use the mpirun of the MPI that "
                        "this was built with",
                        started, place.ranks);
     job.link = LINK;
     job.place = place;
     job.share = 1.0 / place.ranks;
     divide_cores(place);
-    choose_card(place);
     if (place.rank > 0) {
         t4_print_errors(false); // rank 0 prints them at the next meeting
         if (!freopen("/dev/null", "w", stdout))

@@ -10,8 +10,8 @@ enum { T4_MAX_OPEN_SUMS = 64 };
 
 typedef struct {
     int rank, ranks;
-    int host_rank, host_ranks; // among those on this host
-    int core_sharers;          // the ranks, this one included, that may run on its cores
+    int host_ranks;   // those on this host
+    int core_sharers; // the ranks, this one included, that may run on its cores
 } T4Place;
 
 typedef struct {

@@ -72,7 +72,6 @@ static bool find_place(T4Place *place) {
     return check(MPI_Comm_rank(mpi.control, &place->rank)) &&
            check(MPI_Comm_size(mpi.control, &place->ranks)) &&
            check(MPI_Comm_split_type(mpi.control, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host)) &&
-           check(MPI_Comm_rank(host, &place->host_rank)) &&
            check(MPI_Comm_size(host, &place->host_ranks)) &&
            count_core_sharers(host, &place->core_sharers) && check(MPI_Comm_free(&host));
 }
