@@ -160,6 +160,11 @@ static void choose_card(int host_rank) {
 static void leave(void) {
     if (job.link)
         job.link->close(!t4_meet(T4_TO_LEAVE, 0));
+    job.link = NULL;
+}
+
+bool t4_leave_first_at_exit(void) {
+    return atexit(leave) == 0 || t4_fail("cannot arrange to leave the other ranks at exit");
 }
 
 bool t4_dist_join(void) {
@@ -188,5 +193,5 @@ bool t4_dist_join(void) {
         if (!freopen("/dev/null", "w", stdout))
             t4_fail("cannot open /dev/null");
     }
-    return atexit(leave) == 0 && !t4_error();
+    return t4_leave_first_at_exit() && !t4_error();
 }

@@ -32,6 +32,8 @@ typedef enum {
 bool t4_meet(T4Purpose purpose, uint64_t signature);
 // Whether the job can go on. If not, that is an error.
 bool t4_job_is_intact(void);
+// Exit handlers run latest first. This puts leaving the job ahead of all that there are so far.
+bool t4_leave_first_at_exit(void);
 
 // Adds a size to a signature, which starts as 0.
 static inline uint64_t t4_sign_with(uint64_t signature, int64_t size) {

@@ -4,7 +4,7 @@
 
 #include "tensor4d/dist.h"
 extern "C" {
-#include "dist/link.h"
+#include "dist/job.h"
 #include "dist/mpi/nccl_sums.h"
 }
 
@@ -25,11 +25,13 @@ static bool check_nccl(ncclResult_t status) {
            t4_fail("NCCL: %s; NCCL_DEBUG=WARN tells more", ncclGetErrorString(status));
 }
 
+// CUDA has started since the job was joined, so at exit it would shut down before NCCL is closed.
 static bool connect_ranks() {
     ncclUniqueId id = {};
     return (t4_dist_rank() > 0 || check_nccl(ncclGetUniqueId(&id))) &&
            t4_mpi_link.broadcast(&id, sizeof id, 0) &&
            check_nccl(ncclCommInitRank(&nccl.ranks, t4_dist_ranks(), id, t4_dist_rank())) &&
+           t4_leave_first_at_exit() &&
            check(cudaStreamCreateWithFlags(&nccl.stream, cudaStreamNonBlocking), "make a stream") &&
            check(cudaEventCreateWithFlags(&nccl.event, cudaEventDisableTiming), "make an event");
 }
