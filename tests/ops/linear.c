@@ -66,6 +66,13 @@ TEST(large_products_match_plain_loops, .seeds = 12) {
     assert_multiplies(size[0] ? T4_SHAPE(size[0]) : T4_SCALAR, size[1], size[2], size[3]);
 }
 
+TEST(more_threads_than_pairs_of_rows, .each_isa = true) {
+    enum { DEPTH = 30000 };
+    t4_set_threads(2);
+    Tensor4D *y = t4_linear(t4_ones(T4_SHAPE(2, DEPTH)), t4_ones(T4_SHAPE(1, DEPTH)));
+    assert_values(y, DEPTH, DEPTH);
+}
+
 // One row or a few columns, with either operand's values neighbouring in either direction.
 TEST(narrow_products_match_plain_loops, .seeds = 24) {
     int rows = test_seed() % 3 ? random_int(60, 300) : 1, depth = random_int(30, 300);

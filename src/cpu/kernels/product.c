@@ -267,7 +267,8 @@ static void choose_split(Plan *plan, int parts) {
     double best = INFINITY;
     for (int columns = 1; columns <= parts; columns++) {
         for (int depth = 1; columns * depth <= parts && depth <= t4_max(plan->depth, 1); depth++) {
-            int rows = parts / (columns * depth);
+            // Rows are shared out in pairs, and no part may be left without any.
+            int rows = (int)t4_min(parts / (columns * depth), t4_ceil_div(plan->rows, 2));
             double cycles = split_cycles(plan, rows, columns, depth);
             if (cycles < best) {
                 best = cycles;
