@@ -196,6 +196,15 @@ TEST(gradients_to_second_order, .seeds = 12) {
     assert_succeeds(t4_check_gradients(all_four_forms, 3, inputs, .attributes = &shapes));
 }
 
+TEST(wide_groups_take_memory_in_proportion, .cpu_only = true) {
+    t4_set_threads(2);
+    Tensor4D *x = t4_channels_last(t4_ones(T4_SHAPE(1, 1024, 64, 64)));
+    size_t before = t4_memory(T4_CPU).peak, x_bytes = t4_numel(x) * sizeof(float);
+    Tensor4D *grad = t4_conv_weight_grad(x, x, T4_SHAPE(1024, 512, 1, 1), .groups = 2);
+    ck_assert_uint_le(t4_memory(T4_CPU).peak - before, 2 * x_bytes);
+    assert_equal(grad, t4_full_like(grad, 64 * 64));
+}
+
 // ---- Edges and misuse
 
 TEST(an_empty_batch_gives_zero_gradients) {

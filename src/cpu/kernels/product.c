@@ -290,11 +290,21 @@ static int64_t operand_bytes(const Plan *plan) {
     return (extent + (plan->rows + plan->depth) * p->columns) * (int64_t)sizeof(real);
 }
 
+// Each part of the depth has results of its own. They may take as much memory as the operands, or
+// what it takes to give every thread a task.
+static int64_t most_partials(const Plan *plan, int threads) {
+    const Product *p = &plan->product;
+    int64_t result_bytes = p->batch * plan->rows * p->columns * (int64_t)sizeof(real);
+    return t4_max(operand_bytes(plan) / result_bytes, t4_ceil_div(threads, p->batch));
+}
+
 // Cuts the pixels into chunks that stay in cache from one group to the next.
 static void split_into_chunks(Plan *plan, int threads) {
     int64_t longest = t4_max(plan->rows, plan->depth);
     int64_t chunks = t4_round_up(t4_ceil_div(operand_bytes(plan), B_BLOCK_BYTES), threads);
     chunks = t4_max(1, t4_min(chunks, longest / FEW_ROWS));
+    if (plan->rows < longest)
+        chunks = t4_min(chunks, most_partials(plan, threads));
     plan->row_parts = plan->rows == longest ? (int)chunks : 1;
     plan->depth_parts = plan->rows == longest ? 1 : (int)chunks;
     plan->column_parts = 1;
