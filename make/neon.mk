@@ -28,4 +28,4 @@ test-neon: $(NEON)/root
 	    chmod +x $(NEON)/run/$$name; \
 	done
 	OMP_WAIT_POLICY=passive $(NEON)/run/conformance tests/conformance/cases/*
-	OMP_WAIT_POLICY=passive CK_TIMEOUT_MULTIPLIER=10 $(QEMU) $(NEON)/run/tests $(MATCH)
+	OMP_WAIT_POLICY=passive $(QEMU) $(NEON)/run/tests $(MATCH)
