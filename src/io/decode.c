@@ -123,12 +123,17 @@ static const char *decode_webp(const Source *file, T4Pixels *rgba) {
     return NULL;
 }
 
+// Even a JPEG comes as RGBA, since only then does stb_image convert its colours with vectors.
 static void lay_over_white(T4Pixels *pixels) {
-    uint8_t *bytes = pixels->bytes;
-    for (size_t i = 0; i < (size_t)pixels->width * pixels->height; i++) {
-        int alpha = bytes[4 * i + 3];
-        for (int c = 0; c < 3; c++)
-            bytes[3 * i + c] = (bytes[4 * i + c] * alpha + 255 * (255 - alpha) + 127) / 255;
+    uint8_t *rgb = pixels->bytes;
+    const uint8_t *end = rgb + (size_t)4 * pixels->width * pixels->height;
+    for (const uint8_t *rgba = rgb; rgba < end; rgba += 4, rgb += 3) {
+        int alpha = rgba[3];
+        if (alpha == 255)
+            memmove(rgb, rgba, 4); // one move; the next pixel overwrites the fourth byte
+        else
+            for (int c = 0; c < 3; c++)
+                rgb[c] = (rgba[c] * alpha + 255 * (255 - alpha) + 127) / 255;
     }
     pixels->channels = 3;
 }

@@ -46,19 +46,75 @@ static void put_in_border(T4Pixels from, T4Pixels to) {
                           (T4Pixels){pixel_at(to, left, top + y), from.width, 1, to.channels});
 }
 
-static bool scale_central_square(T4Pixels from, T4Pixels to) {
-    int side = (int)t4_min(from.width, from.height);
+// A square inside a picture.
+typedef struct {
+    const uint8_t *corner;
+    int side, stride, channels;
+} Square;
+
+static int box_edge(Square from, int index, int boxes) {
+    return (int)(((int64_t)index * from.side + boxes / 2) / boxes);
+}
+
+static void add_row(int32_t *sums, const uint8_t *row, int count) {
+#pragma omp simd
+    for (int i = 0; i < count; i++)
+        sums[i] += row[i];
+}
+
+// Replaces a square by the means of `boxes` by `boxes` parts of it, whose sides differ by a pixel
+// at most. Returns the new pixels, to be free()d, or NULL if memory runs out.
+static uint8_t *average_boxes(Square *square, int boxes) {
+    Square from = *square;
+    int length = from.side * from.channels;
+    int32_t *sums = malloc(length * sizeof *sums);
+    uint8_t *means = sums ? malloc((size_t)boxes * boxes * from.channels) : NULL, *next = means;
+    for (int y = 0; means && y < boxes; y++) {
+        int top = box_edge(from, y, boxes), bottom = box_edge(from, y + 1, boxes);
+        memset(sums, 0, length * sizeof *sums);
+        for (int row = top; row < bottom; row++)
+            add_row(sums, from.corner + (size_t)row * from.stride, length);
+        for (int x = 1, left = 0, right = 0; x <= boxes; x++, left = right) {
+            right = box_edge(from, x, boxes);
+            double share = 1.0 / ((right - left) * (bottom - top));
+            for (int c = 0; c < from.channels; c++) {
+                int64_t sum = 0;
+                for (int column = left; column < right; column++)
+                    sum += sums[column * from.channels + c];
+                *next++ = (uint8_t)((double)sum * share + 0.5);
+            }
+        }
+    }
+    free(sums);
+    *square = (Square){means, boxes, boxes * from.channels, from.channels};
+    return means;
+}
+
+// This filter leaves a picture as it is when the scale is 1, and stb's default would blur it.
+static bool filter(Square from, T4Pixels to) {
     T4Pixels scaled = {malloc(pixel_count(to) * from.channels), to.width, to.height, from.channels};
-    // This filter leaves a picture as it is when the scale is 1, and stb's default would blur it.
-    bool done =
-        scaled.bytes && stbir_resize_uint8_generic(
-                            pixel_at(from, (from.width - side) / 2, (from.height - side) / 2), side,
-                            side, from.width * from.channels, scaled.bytes, to.width, to.height, 0,
-                            from.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-                            STBIR_FILTER_CATMULLROM, STBIR_COLORSPACE_LINEAR, NULL);
+    bool done = scaled.bytes &&
+                stbir_resize_uint8_generic(from.corner, from.side, from.side, from.stride,
+                                           scaled.bytes, to.width, to.height, 0, from.channels,
+                                           STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
+                                           STBIR_FILTER_CATMULLROM, STBIR_COLORSPACE_LINEAR, NULL);
     if (done)
         t4_convert_pixels(scaled, to);
     free(scaled.bytes);
+    return done;
+}
+
+// The filter's time grows with its input, so boxes do most of a large reduction. They leave it a
+// factor of 1.5 or more to remove what they let through, and all of an input that is cheap anyway.
+static bool scale_central_square(T4Pixels from, T4Pixels to) {
+    enum { CHEAP_SIDE = 256 };
+    int side = (int)t4_min(from.width, from.height);
+    int box = side / (int)t4_max(to.width + to.width / 2, CHEAP_SIDE);
+    Square square = {pixel_at(from, (from.width - side) / 2, (from.height - side) / 2), side,
+                     from.width * from.channels, from.channels};
+    uint8_t *means = box > 1 ? average_boxes(&square, side / box) : NULL;
+    bool done = square.corner && filter(square, to);
+    free(means);
     return done;
 }
 
@@ -89,7 +145,7 @@ bool t4_orient_pixels(T4Pixels *pixels, int orientation) {
             int column = transposed ? y : x, row = transposed ? x : y;
             const uint8_t *source = pixel_at(from, from_right ? from.width - 1 - column : column,
                                              from_bottom ? from.height - 1 - row : row);
-            memcpy(pixel_at(to, x, y), source, from.channels);
+            memcpy(pixel_at(to, x, y), source, 3);
         }
     free(from.bytes);
     *pixels = to;

@@ -18,7 +18,7 @@ void t4_convert_pixels(T4Pixels from, T4Pixels to);
 // Fills `to`, which has the size of `from` or is square, as T4DatasetOptions describes `size` and
 // `pad`. False if memory runs out.
 bool t4_fit_pixels(T4Pixels from, T4Pixels to, bool pad);
-// Replaces malloc()ed pixels by upright ones, given their EXIF orientation of 1 to 8.
+// Replaces malloc()ed RGB pixels by upright ones, given their EXIF orientation of 1 to 8.
 bool t4_orient_pixels(T4Pixels *pixels, int orientation);
 
 // ---- decode.c

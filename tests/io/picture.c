@@ -1,6 +1,7 @@
 #include "data/files.h"
 
 #include <endian.h>
+#include <stb/stb_image_resize.h>
 #include <stb/stb_image_write.h>
 #include <string.h>
 #include <unistd.h>
@@ -82,9 +83,32 @@ TEST(scaling_filters_and_crops_the_centre) {
                  t4_slice(wide, 2, .start = 2, .stop = 6), 1e-6);
 }
 
+TEST(a_large_reduction_is_close_to_the_filter_alone, .seeds = 3) {
+    enum { SIZE = 32, MARGIN = 5 };
+    int side = (int[]){512, 517, 770}[test_seed()], stride = 3 * (side + 2 * MARGIN);
+    uint8_t *bytes = test_allocate(side, stride), want[SIZE][SIZE][3];
+    for (int y = 0; y < side; y++)
+        for (int i = 0; i < stride; i++) { // slow waves, and stripes that must not show
+            int x = i / 3;
+            bytes[y * stride + i] = (uint8_t)(100 + 80 * sin((5.0 * x + 3.0 * y) / side + i % 3) +
+                                              (x + y) % 2 * 40);
+        }
+    ck_assert(stbi_write_png(scratch_path("p.png"), side + 2 * MARGIN, side, 3, bytes, 0));
+    ck_assert(stbir_resize_uint8_generic(bytes + (size_t)3 * MARGIN, side, side, stride, want[0][0],
+                                         SIZE, SIZE, 0, 3, STBIR_ALPHA_CHANNEL_NONE, 0,
+                                         STBIR_EDGE_CLAMP, STBIR_FILTER_CATMULLROM,
+                                         STBIR_COLORSPACE_LINEAR, NULL));
+    const double *got = values_of(LOAD_BYTES(scratch_path("p.png"), .size = SIZE));
+    for (int c = 0; c < 3; c++)
+        for (int y = 0; y < SIZE; y++)
+            for (int x = 0; x < SIZE; x++)
+                ck_assert_double_eq_tol(*got++, want[y][x][c], 1.5);
+}
+
 TEST(what_is_transparent_lies_over_white) {
-    ck_assert(stbi_write_png(scratch_path("p.png"), 3, 1, 2, (uint8_t[]){0, 0, 0, 51, 0, 255}, 0));
-    assert_values(t4_load_picture(scratch_path("p.png"), .channels = 1), 1, 0.8, 0);
+    ck_assert(stbi_write_png(scratch_path("p.png"), 4, 1, 2,
+                             (uint8_t[]){102, 255, 0, 0, 0, 51, 0, 255}, 0));
+    assert_values(t4_load_picture(scratch_path("p.png"), .channels = 1), 0.4, 1, 0.8, 0);
 }
 
 static Bytes insert(Bytes file, size_t at, const void *bytes, size_t size) {
