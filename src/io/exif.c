@@ -1,4 +1,5 @@
-// libexif finds the EXIF block in a JPEG. In PNG and WebP it is a chunk that we find for it.
+// Finds a picture's EXIF block for libexif, which knows neither PNG nor WebP, and in a JPEG gives
+// up at a comment or a table.
 #include "io/pixels.h"
 
 #include <endian.h>
@@ -7,6 +8,10 @@
 #include <string.h>
 
 static const char EXIF_HEADER[6] = "Exif\0";
+
+static bool has_header(const uint8_t *bytes, size_t size) {
+    return size >= sizeof EXIF_HEADER && memcmp(bytes, EXIF_HEADER, sizeof EXIF_HEADER) == 0;
+}
 
 static int orientation_in(const uint8_t *bytes, size_t size) {
     ExifData *exif = exif_data_new_from_data(bytes, size);
@@ -22,7 +27,7 @@ static int orientation_in(const uint8_t *bytes, size_t size) {
 
 // libexif wants the header that JPEG has, and most writers of chunks leave it out.
 static int orientation_in_chunk(const uint8_t *chunk, size_t size) {
-    if (size >= sizeof EXIF_HEADER && memcmp(chunk, EXIF_HEADER, sizeof EXIF_HEADER) == 0)
+    if (has_header(chunk, size))
         return orientation_in(chunk, size);
     uint8_t *block = malloc(sizeof EXIF_HEADER + size);
     if (!block)
@@ -49,8 +54,22 @@ static int orientation_in_chunks(const uint8_t *file, size_t size, bool png) {
     return 1;
 }
 
+// A JPEG segment is one 0xFF or more, a marker, and a big-endian length that counts itself too.
+static int orientation_in_segments(const uint8_t *file, size_t size) {
+    enum { APP1 = 0xE1, START_OF_SCAN = 0xDA };
+    for (size_t at = 2; at + 4 <= size && file[at] == 0xFF && file[at + 1] != START_OF_SCAN;) {
+        size_t length = file[at + 1] == 0xFF ? 0 : file[at + 2] << 8 | file[at + 3];
+        if (length > size - at - 2)
+            break;
+        if (file[at + 1] == APP1 && length > 2 && has_header(file + at + 4, length - 2))
+            return orientation_in(file + at + 4, length - 2);
+        at += length ? 2 + length : 1;
+    }
+    return 1;
+}
+
 int t4_exif_orientation(const uint8_t *file, size_t size) {
     if (file[0] == 0xFF)
-        return orientation_in(file, size);
+        return orientation_in_segments(file, size);
     return file[0] == 'B' ? 1 : orientation_in_chunks(file, size, file[0] == 0x89);
 }

@@ -90,8 +90,8 @@ TEST(a_large_reduction_is_close_to_the_filter_alone, .seeds = 3) {
     for (int y = 0; y < side; y++)
         for (int i = 0; i < stride; i++) { // slow waves, and stripes that must not show
             int x = i / 3;
-            bytes[y * stride + i] = (uint8_t)(100 + 80 * sin((5.0 * x + 3.0 * y) / side + i % 3) +
-                                              (x + y) % 2 * 40);
+            bytes[y * stride + i] =
+                (uint8_t)(100 + 80 * sin((5.0 * x + 3.0 * y) / side + i % 3) + (x + y) % 2 * 40);
         }
     ck_assert(stbi_write_png(scratch_path("p.png"), side + 2 * MARGIN, side, 3, bytes, 0));
     ck_assert(stbir_resize_uint8_generic(bytes + (size_t)3 * MARGIN, side, side, stride, want[0][0],
@@ -119,6 +119,16 @@ static Bytes insert(Bytes file, size_t at, const void *bytes, size_t size) {
 }
 
 #define ORIENTATION_6 "MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"
+
+TEST(a_jpeg_is_turned_upright_whatever_comes_before_its_exif) {
+    static const char others[] = "\xFF\xFE\0\x0B"
+                                 "a comment"
+                                 "\xFF\xFF\xE1\0\x05"
+                                 "XMP";
+    Bytes jpeg = insert(read_bytes(ORDINARY "colour/exif-6.jpg"), 2, others, sizeof others - 1);
+    assert_equal(t4_load_picture(write_bytes("p", jpeg)),
+                 t4_load_picture(ORDINARY "colour/exif-6.jpg"));
+}
 
 TEST(png_and_webp_are_turned_upright_too) {
     Tensor4D *stored = t4_load_picture(ORDINARY "colour/plain.png");
