@@ -124,6 +124,8 @@ static bool start_run(const Trainer *t, const Settings *s, const Architecture *a
     t4_run_setting(t->run, "std", "%g %g %g", std[0], std[1], std[2]);
     t4_run_setting(t->run, "lr", "%g", s->lr);
     t4_run_setting(t->run, "batch-size", "%d", s->batch_size);
+    t4_run_setting(t->run, "flip", "%d", !s->no_flip);
+    t4_run_setting(t->run, "cutout", "%d", s->cutout);
     t4_run_setting(t->run, "classes", "%d", info.class_count);
     for (int i = 0; i < info.class_count; i++) {
         char key[32];

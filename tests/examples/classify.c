@@ -34,6 +34,8 @@ TEST(classify_learns_from_a_few_pictures_and_predicts, .cpu_only = true) {
                             scratch_path("run/checkpoint.safetensors"), red),
                 1, "was not made by `classify train`");
 
+    assert_says(TRAIN("run", "--resume", "--no-flip"), 1, "flip: was 1, and is now 0");
+    assert_says(TRAIN("run", "--resume", "--cutout=2"), 1, "cutout: was 0, and is now 2");
     write_picture("set/green/1.png", 8, 8, 0x00FF00);
     assert_says(TRAIN("run", "--resume"), 1, "classes: was 2, and is now 3");
     assert_says(TRAIN("tuned", "--epochs=1", "--weights", model), 0, "test accuracy");
