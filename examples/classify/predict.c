@@ -51,15 +51,19 @@ static const char *class_name(const Model *model, int index) {
 
 static bool load_model(Model *model) {
     model->file = t4_tensor_file_open(model->path);
+    if (t4_tensor_file_metadata(model->file, "checkpoint_version"))
+        return t4_fail("%s is a checkpoint; use the model.safetensors beside it", model->path);
+    const Architecture *architecture = find_architecture(setting(model, "model"));
+    if (!architecture)
+        return t4_fail("%s holds an unknown model, \"%s\"", model->path, setting(model, "model"));
     int classes = whole_number(model, "classes", 1, 1 << 20);
     for (int i = 0; i < classes && !t4_error(); i++)
         class_name(model, i);
     model->size = whole_number(model, "size", MIN_SIZE, MAX_SIZE);
     model->mean = per_channel(model, "mean");
     model->std = per_channel(model, "std");
-    const Architecture *architecture = find_architecture(setting(model, "model"));
-    if (!architecture || t4_error())
-        return t4_fail("%s holds an unknown model, \"%s\"", model->path, setting(model, "model"));
+    if (t4_error())
+        return false;
     model->net = architecture->make(classes, 0.1);
     t4_eval(model->net);
     return t4_load_weights(model->net, model->path);

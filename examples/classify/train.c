@@ -84,6 +84,9 @@ static bool open_data(Trainer *t, Settings *s) {
     T4DatasetInfo info = t4_dataset_info(t->data);
     if (info.class_count < 2)
         return t4_fail("%s needs two classes or more, each a folder of pictures", s->data);
+    if (info.test_count == 0)
+        return t4_fail("%s has one picture in each class, so none can be held out to test on",
+                       s->data);
 
     // Few pictures get small batches and many epochs, or there would be too few steps to learn.
     if (!s->batch_size)

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char VERSION_KEY[] = "checkpoint_version", VERSION[] = "1";
+static const char VERSION[] = "1";
 static const int64_t MAX_STEPS = 1LL << 62;
 
 // ---- The tensors
@@ -125,7 +125,7 @@ bool t4_write_checkpoint(const T4Run *run, const char *path) {
     T4TensorWriter *writer = t4_tensor_writer();
     json_t *settings = all_settings(run);
     char *settings_text = json_dumps(settings, JSON_COMPACT);
-    t4_tensor_writer_metadata(writer, VERSION_KEY, VERSION);
+    t4_tensor_writer_metadata(writer, T4_VERSION_KEY, VERSION);
     t4_tensor_writer_metadata(writer, "settings", settings_text);
     free(settings_text);
     json_decref(settings);
@@ -142,9 +142,9 @@ bool t4_write_checkpoint(const T4Run *run, const char *path) {
 // ---- Reading
 
 static bool check_version(const T4TensorFile *file, const char *path) {
-    const char *version = t4_tensor_file_metadata(file, VERSION_KEY);
+    const char *version = t4_tensor_file_metadata(file, T4_VERSION_KEY);
     if (!version)
-        return t4_fail("%s is not a checkpoint: it has no %s", path, VERSION_KEY);
+        return t4_fail("%s is not a checkpoint: it has no %s", path, T4_VERSION_KEY);
     return strcmp(version, VERSION) == 0 ||
            t4_fail("%s has format version %s, and this library reads version %s", path, version,
                    VERSION);

@@ -10,6 +10,7 @@
 #define T4_MODEL_FILE "model.safetensors"
 #define T4_METRICS_FILE "metrics.jsonl"
 #define T4_CURVES_FILE "curves.svg"
+#define T4_VERSION_KEY "checkpoint_version"
 
 // One of the pointers is set.
 typedef struct {

@@ -1,5 +1,6 @@
 #include "io/weights.h"
 
+#include "io/run.h"
 #include "io/safetensors.h"
 #include "tensor/thread.h"
 
@@ -85,7 +86,9 @@ bool t4_load_weights_with(T4Module *module, const char *path, T4LoadOptions opti
     options.prefix = options.prefix ? options.prefix : "";
     T4Findings findings = {0};
     t4_compare_tensors(file, state, options, &findings);
-    if (findings.count > 0)
+    if (findings.count > 0 && !*options.prefix && t4_tensor_file_metadata(file, T4_VERSION_KEY))
+        t4_fail("%s is a checkpoint; use the " T4_MODEL_FILE " beside it", path);
+    else if (findings.count > 0)
         t4_fail("%s does not fit the model:%s", path, t4_findings_text(&findings));
     bool done = failures == t4_failure_count() && t4_read_tensors(file, state, options);
     t4_findings_free(&findings);

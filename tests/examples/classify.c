@@ -32,7 +32,7 @@ TEST(classify_learns_from_a_few_pictures_and_predicts, .cpu_only = true) {
     assert_says(outcome, 1, test_format("\n%s\tblue\t", blue));
     assert_says(run_program("classify", "predict", "--model",
                             scratch_path("run/checkpoint.safetensors"), red),
-                1, "was not made by `classify train`");
+                1, "is a checkpoint");
 
     assert_says(TRAIN("run", "--resume", "--no-flip"), 1, "flip: was 1, and is now 0");
     assert_says(TRAIN("run", "--resume", "--cutout=2"), 1, "cutout: was 0, and is now 2");
@@ -44,12 +44,19 @@ TEST(classify_learns_from_a_few_pictures_and_predicts, .cpu_only = true) {
 TEST(classify_stops_before_training_on_bad_input, .cpu_only = true) {
     write_picture("set/1.png", 8, 8, 0);
     assert_says(TRAIN("run", "--epochs=1"), 1, "needs two classes");
+    write_picture("set/blue/0.png", 8, 8, 0);
+    write_picture("set/green/0.png", 8, 8, 0);
+    assert_says(TRAIN("run", "--epochs=1"), 1, "one picture in each class");
     write_photos();
     write_text("set/blue/a.jpg", "");
     assert_says(TRAIN("run", "--epochs=1"), 1, "a.jpg: it is empty");
     assert_says(
         TRAIN("run", "--skip-unreadable", "--weights", "tests/fixtures/checkpoint-v1.safetensors"),
-        1, "0.0.weight: missing");
+        1, "is a checkpoint");
+    const char *other = "tests/conformance/cases/ops/abs-01.safetensors";
+    assert_says(TRAIN("run", "--skip-unreadable", "--weights", other), 1, "0.0.weight: missing");
+    assert_says(run_program("classify", "predict", "--model", other, "a.png"), 1,
+                "was not made by `classify train`");
     ck_assert_int_eq(rmdir(scratch_path("run")), 0); // so it is empty
     assert_says(run_program("classify", "fit"), 2, "Usage");
 }

@@ -126,7 +126,10 @@ TEST(networks_refuse_what_does_not_fit) {
                  "size 48 is not a power of two");
     assert_fails(t4_stylegan_discriminator(t4_stylegan_full(T4_STYLEGAN2, 2048)), "size 2048");
     assert_fails(t4_load_stylegan_generator("tests/fixtures/checkpoint-v1.safetensors", true, NULL),
-                 "holds no StyleGAN generator");
+                 "is a checkpoint");
+    assert_fails(
+        t4_load_stylegan_generator("tests/conformance/cases/ops/abs-01.safetensors", true, NULL),
+        "holds no StyleGAN generator");
     T4StyleganConfig config = tiny(T4_STYLEGAN2);
     config.classes = 2;
     T4Module *generator = t4_stylegan_generator(config),

@@ -85,6 +85,8 @@ static bool read_config(T4StyleganConfig *config, const char *path, bool clamp) 
         read_stylegan2(config, file);
     else if (find(file, "synthesis.input.freqs"))
         read_stylegan3(config, file);
+    else if (t4_tensor_file_metadata(file, "checkpoint_version"))
+        t4_fail("%s is a checkpoint; use the model.safetensors beside it", path);
     else
         t4_fail("%s holds no StyleGAN generator: it has neither synthesis.b4.const nor "
                 "synthesis.input.freqs",
