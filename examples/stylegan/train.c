@@ -3,10 +3,21 @@
 #include "stylegan.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 enum { LOG_EVERY = 16 };
 
 // ---- Setting up
+
+static bool check_folders_differ(const Settings *s) {
+    struct stat data, out;
+    if (stat(s->data, &data) == 0 && stat(s->out, &out) == 0 && data.st_dev == out.st_dev &&
+        data.st_ino == out.st_ino)
+        return t4_fail(
+            "--out %s is the data's folder, where samples would count as data; choose another",
+            s->out);
+    return true;
+}
 
 static T4Dataset *open_data(Settings *s) {
     T4StyleganConfig *net = &s->recipe.net;
@@ -148,7 +159,9 @@ int train_command(int argc, char **argv) {
     if (line.finished)
         return line.exit_status;
     t4_seed(s.seed);
-    T4Run *run = check_recipe(&s.recipe) ? t4_run(s.out, .resume = s.resume) : NULL;
+    T4Run *run = check_recipe(&s.recipe) && check_folders_differ(&s)
+                     ? t4_run(s.out, .resume = s.resume)
+                     : NULL;
     T4Dataset *data = run ? open_data(&s) : NULL;
     if (!t4_error())
         train_on(run, data, &s);

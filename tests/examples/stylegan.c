@@ -109,6 +109,7 @@ TEST(stylegan_starts_from_other_weights_only_if_they_fit, .cpu_only = true) {
     assert_says(
         run_program("stylegan", "generate", "--model", checkpoint, "--out", scratch_path("other")),
         1, "is a checkpoint");
+    assert_says(TRAIN("set/.", "--kimg=0.004"), 1, "is the data's folder");
     assert_says(TRAIN("other", "--size=24"), 1, "size 24 is not a power of two");
     assert_says(TRAIN("other", "--batch=6"), 1, "a batch of 6 cannot be split");
     ck_assert_int_eq(rmdir(scratch_path("other")), 0); // so it is empty
