@@ -138,7 +138,7 @@ bool t4_draw_curves(const char *metrics_path, const char *svg_path) {
     if (!stream)
         return t4_fail_on_file("open", metrics_path);
     Chart chart = {.last_step = 1};
-    bool done = read_chart(stream, &chart) && write_svg(&chart, svg_path);
+    bool done = read_chart(stream, &chart) && (chart.count == 0 || write_svg(&chart, svg_path));
     fclose(stream);
     for (int64_t i = 0; i < chart.count; i++) {
         t4_deallocate(chart.curves[i].name);

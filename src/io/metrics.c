@@ -44,6 +44,21 @@ bool t4_run_log_with(T4Run *run, int count, const T4Metric *metrics) {
     return done;
 }
 
+bool t4_create_metrics(const T4Run *run) {
+    T4Path path = t4_path(run->folder, T4_METRICS_FILE);
+    FILE *stream = fopen(path.text, "ae");
+    return (stream && fclose(stream) == 0) || t4_fail_on_file("write", path.text);
+}
+
+static bool is_longer_than(T4Path path, int64_t bytes) {
+    struct stat status;
+    return stat(path.text, &status) == 0 && status.st_size > bytes;
+}
+
+bool t4_has_metrics(const T4Run *run) {
+    return is_longer_than(t4_path(run->folder, T4_METRICS_FILE), 0);
+}
+
 bool t4_sync_metrics(T4Run *run) {
     T4Path path = t4_path(run->folder, T4_METRICS_FILE);
     run->metrics_bytes = 0;
@@ -57,8 +72,7 @@ bool t4_sync_metrics(T4Run *run) {
 
 bool t4_rewind_metrics(const T4Run *run) {
     T4Path path = t4_path(run->folder, T4_METRICS_FILE);
-    struct stat status;
-    if (stat(path.text, &status) != 0 || status.st_size <= run->metrics_bytes)
+    if (!is_longer_than(path, run->metrics_bytes))
         return true;
     return truncate(path.text, run->metrics_bytes) == 0 || t4_fail_on_file("write", path.text);
 }

@@ -48,7 +48,7 @@ static bool claim_folder(T4Run *run) {
         return t4_fail(
             "%s already holds a model, and no checkpoint to resume; choose another folder",
             run->folder);
-    if (!run->options.resume && (checkpoint || holds(run, T4_METRICS_FILE)))
+    if (!run->options.resume && (checkpoint || t4_has_metrics(run)))
         return t4_fail(
             "%s already holds a run; continue it with --resume, or choose another folder",
             run->folder);
@@ -282,7 +282,7 @@ bool t4_run_start(T4Run *run) {
         else
             t4_note("nothing was saved in %s yet, so this run starts afresh", run->folder);
     }
-    if (t4_link() && !t4_broadcast_run(run))
+    if ((t4_run_writes(run) && !t4_create_metrics(run)) || (t4_link() && !t4_broadcast_run(run)))
         return false;
     run->catches_signals = run->folder && run->options.catch_signals;
     if (run->catches_signals)

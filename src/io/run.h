@@ -59,13 +59,16 @@ bool t4_broadcast_run(T4Run *run);
 
 // ---- metrics.c
 
+// Even an empty file marks the folder as a run's, so that its pictures are never taken for data.
+bool t4_create_metrics(const T4Run *run);
+bool t4_has_metrics(const T4Run *run);
 // Syncs the metrics file and notes its length; and cuts it back to that.
 bool t4_sync_metrics(T4Run *run);
 bool t4_rewind_metrics(const T4Run *run);
 
 // ---- curves.c
 
-// Does nothing if there is no metrics file.
+// Does nothing if there are no metrics.
 bool t4_draw_curves(const char *metrics_path, const char *svg_path);
 
 // ---- signals.c. The handlers are in place while any run of the process wants them.

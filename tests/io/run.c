@@ -131,6 +131,19 @@ TEST(a_folder_with_a_run_or_a_model_is_not_overwritten) {
     assert_fails(t4_run(NULL, .resume = true), "--out");
 }
 
+TEST(a_run_that_died_in_its_first_step_leaves_no_data_and_may_start_again) {
+    write_picture("set/1.png", 2, 2, 0);
+    for (int attempt = 0; attempt < 2; attempt++) {
+        T4Run *run = t4_run(scratch_path("set/run"));
+        ck_assert(t4_run_start(run));
+        ck_assert(t4_save_png(t4_ones(T4_SHAPE(1, 2, 2)), t4_run_path(run, "real.png")));
+        t4_run_free(run);
+        T4Dataset *data = t4_open_dataset(scratch_path("set"), .train_only = true);
+        ck_assert_int_eq(t4_dataset_info(data).train_count, 1);
+        t4_dataset_free(data);
+    }
+}
+
 static bool resume_as(int width, int samples, const char *kind) {
     SmallRun small;
     small_run_open(&small, t4_run(scratch_path("run"), .resume = true), width, samples);
