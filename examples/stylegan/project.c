@@ -1,5 +1,7 @@
-// stylegan project: gradient descent on w, from the seeded picture that is nearest to the target.
+// stylegan project: gradient descent on w, from seeded pictures that are near the target.
 #include "stylegan.h"
+
+enum { MOST_STARTS = 8 };
 
 typedef struct {
     int steps, candidates;
@@ -35,15 +37,17 @@ static Tensor4D *nearest_candidate(const Sampler *sampler, Tensor4D *ws, Tensor4
     return t4_embedding(ws, t4_unsqueeze(t4_argmax(t4_neg(distances), 0), 0));
 }
 
-static void descend(const Sampler *sampler, const Search *search, Tensor4D *w, double lr,
-                    Tensor4D *target) {
+// Moves each of the w towards the target.
+static Tensor4D *descend(const Sampler *sampler, Tensor4D *ws, Tensor4D *target, int steps,
+                         double lr) {
     T4Module *synthesis = t4_module_at(sampler->generator, "synthesis");
-    T4Optimizer *adam = t4_adam(T4_TENSORS(w), .lr = lr, .beta2 = 0.99, .eps = 1e-12);
-    t4_cosine_schedule(adam, search->steps, .warmup = search->steps / 20);
-    T4Progress progress = t4_progress(0, search->steps, "steps");
-    for (int step = 0; step < search->steps && !t4_error(); step++) {
+    ws = t4_set_requires_grad(t4_clone(ws), true);
+    T4Optimizer *adam = t4_adam(T4_TENSORS(ws), .lr = lr, .beta2 = 0.99, .eps = 1e-12);
+    t4_cosine_schedule(adam, steps, .warmup = steps / 20);
+    T4Progress progress = t4_progress(0, steps, "steps");
+    for (int step = 0; step < steps && !t4_error(); step++) {
         T4Scope scope = t4_scope_begin();
-        Tensor4D *error = errors(t4_forward(synthesis, w), target);
+        Tensor4D *error = t4_mean(errors(t4_forward(synthesis, ws), target));
         t4_backward(error, adam);
         t4_step(adam);
         if (t4_progress_advance(&progress, 1))
@@ -51,6 +55,24 @@ static void descend(const Sampler *sampler, const Search *search, Tensor4D *w, d
         t4_scope_end(scope);
     }
     t4_free_optimizer(adam);
+    return t4_detach(ws);
+}
+
+// One start can end in a local minimum, so several run for a while, and the best goes on.
+static Tensor4D *find_w(const Sampler *sampler, const Search *search, Tensor4D *target) {
+    Tensor4D *candidates = seeded_ws(sampler, search->seed, search->candidates);
+    double lr = search->lr * sqrt(t4_item(t4_mean(t4_var(candidates, .axes = T4_AXES(0)))));
+    int count = (int)fmin(fmin(MOST_STARTS, images_at_once(sampler)), search->candidates);
+    Tensor4D *starts[MOST_STARTS];
+    for (int i = 0; i < count; i++)
+        starts[i] =
+            nearest_candidate(sampler, t4_slice(candidates, 0, .start = i, .step = count), target);
+    Tensor4D *ws =
+        descend(sampler, t4_concat_with(0, count, starts), target, search->steps / 5 + 1, lr);
+    Tensor4D *w = nearest_candidate(sampler, ws, target);
+    if (search->per_layer)
+        w = t4_expand(w, T4_SHAPE(1, t4_stylegan_style_count(sampler->config), -1));
+    return descend(sampler, w, target, search->steps, lr);
 }
 
 static void project(const Sampler *sampler, const Search *search, const char *picture) {
@@ -60,13 +82,7 @@ static void project(const Sampler *sampler, const Search *search, const char *pi
         return;
     target = t4_affine(target, 2, -1);
 
-    Tensor4D *candidates = seeded_ws(sampler, search->seed, search->candidates);
-    double spread = sqrt(t4_item(t4_mean(t4_var(candidates, .axes = T4_AXES(0)))));
-    Tensor4D *w = nearest_candidate(sampler, candidates, target);
-    if (search->per_layer)
-        w = t4_clone(t4_expand(w, T4_SHAPE(1, t4_stylegan_style_count(*config), -1)));
-    descend(sampler, search, t4_set_requires_grad(w, true), search->lr * spread, target);
-
+    Tensor4D *w = find_w(sampler, search, target);
     Tensor4D *image = t4_clamp(render(sampler, w), -1, 1);
     save_images(target, output_path(sampler, "target.png").text);
     save_images(t4_select(image, 0, 0), output_path(sampler, "projected.png").text);
@@ -83,7 +99,7 @@ int project_command(int argc, char **argv) {
         SAMPLER_FLAGS(sampler),
         T4_FLAG("steps", &search.steps, "of gradient descent", .min = 1),
         T4_FLAG("lr", &search.lr, "the peak learning rate, in standard deviations of w"),
-        T4_FLAG("candidates", &search.candidates, "seeds to choose the start from", .min = 2,
+        T4_FLAG("candidates", &search.candidates, "seeds to choose the starts from", .min = 2,
                 .max = 100000),
         T4_FLAG("seed", &search.seed, "that of the first candidate", .max = 1e18),
         T4_FLAG("per-layer", &search.per_layer,
