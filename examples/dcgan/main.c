@@ -71,12 +71,13 @@ static void train(T4Module *generator, T4Module *discriminator, T4Loader *loader
     t4_free_optimizer(g_adam);
 }
 
-static void save_samples(T4Module *generator, const char *path) {
+static bool save_samples(T4Module *generator, const char *path) {
     T4Scope scope = t4_no_grad_begin();
     t4_eval(generator);
-    if (t4_save_png(t4_forward(generator, t4_randn(T4_SHAPE(64, LATENT))), path, .black = -1))
-        t4_note("the samples are in %s", path);
+    t4_save_png(t4_forward(generator, t4_randn(T4_SHAPE(64, LATENT))), path, .black = -1);
+    t4_train(generator);
     t4_scope_end(scope);
+    return !t4_error();
 }
 
 int main(int argc, char **argv) {
@@ -87,7 +88,8 @@ int main(int argc, char **argv) {
     int64_t seed = 0;
     T4Flag flags[] = {
         T4_FLAG("data", &folder, "a folder of pictures, IDX or CIFAR files", .value_name = "DIR"),
-        T4_FLAG("samples", &samples, "a PNG to write at the end", .value_name = "FILE"),
+        T4_FLAG("samples", &samples, "a PNG, written at the start and the end",
+                .value_name = "FILE"),
         T4_FLAG("steps", &steps, "training steps", .min = 1),
         T4_FLAG("seed", &seed, "for the weights, the order and the noise"),
         {0},
@@ -101,8 +103,10 @@ int main(int argc, char **argv) {
     T4Loader *loader = t4_loader(data, BATCH, .endless = true, .normalization = T4_SIGNED_RANGE);
     int64_t channels = t4_dataset_info(data).sample_shape.dims[0];
     T4Module *generator = make_generator(channels), *discriminator = make_discriminator(channels);
+    save_samples(generator, samples); // so that a bad path fails now, and not after training
     train(generator, discriminator, loader, steps);
-    save_samples(generator, samples);
+    if (save_samples(generator, samples))
+        t4_note("the samples are in %s", samples);
 
     t4_free_module(discriminator);
     t4_free_module(generator);

@@ -15,3 +15,9 @@ TEST(dcgan_trains_and_saves_a_grid, .cpu_only = true) {
     assert_shape(grid, 1, 8 * 34 - 2, 8 * 34 - 2);
     ck_assert_double_gt(t4_item(t4_var(grid)), 0);
 }
+
+TEST(dcgan_refuses_a_bad_path_before_training, .cpu_only = true) {
+    assert_says(run_program("dcgan", "--data", idx_folder("idx", 4, 0, 28), "--steps=1000000",
+                            "--samples", scratch_path("missing/samples.png")),
+                1, "cannot write");
+}
