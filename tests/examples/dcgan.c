@@ -10,7 +10,7 @@ TEST(dcgan_trains_and_saves_a_grid, .cpu_only = true) {
 
     outcome = run_program("dcgan", "--data", idx_folder("set", 6, 0, 28), "--samples", samples,
                           "--steps=2");
-    ck_assert_msg(outcome.status == 0, "%s", outcome.errors);
+    assert_says(outcome, 0, "the samples are in");
     Tensor4D *grid = t4_load_picture(samples, .channels = 1);
     assert_shape(grid, 1, 8 * 34 - 2, 8 * 34 - 2);
     ck_assert_double_gt(t4_item(t4_var(grid)), 0);
