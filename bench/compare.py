@@ -15,7 +15,17 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CLASSIFIERS = ["mnist_cnn", "lenet", "resnet9", "mobile", "resnet18", "unet", "vocoder"]
-TASKS = "open_idx open_photos save load evaluate predict generate project augmented".split()
+TASKS = [
+    "open_idx",
+    "open_photos",
+    "save",
+    "load",
+    "evaluate",
+    "predict",
+    "generate",
+    "project",
+    "augmented",
+]
 # PyTorch is faster when glibc keeps freed memory.
 KEEP_MEMORY = {f"MALLOC_{name}_THRESHOLD_": "4000000000" for name in ("MMAP", "TRIM")}
 COLUMNS = ["tensor4d ms", "PyTorch ms", "speed ratio", "tensor4d MB", "PyTorch MB", "memory ratio"]
@@ -73,7 +83,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--bench", default=str(HERE.parent / "build/bin/bench"), help="our program")
-    parser.add_argument("--folder", default=str(HERE.parent / "build/tasks"), help="for tasks' files")
+    parser.add_argument(
+        "--folder", default=str(HERE.parent / "build/tasks"), help="for tasks' files"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--bf16", action="store_true", help="classifiers: mixed precision")
     parser.add_argument("--compile", action="store_true", help="classifiers: try torch.compile too")

@@ -1,6 +1,6 @@
 """Milliseconds of what users wait for besides training steps: tasks.py TASK FOLDER
 
-The task `prepare` fills FOLDER/photos, which both sides then read. Models are tried in both layouts.
+The task `prepare` fills FOLDER/photos, which both sides read. Models try both layouts.
 """
 
 import os
