@@ -121,10 +121,6 @@ bool t4_activation_map(T4Activation activation, double alpha, T4Map *map) {
     return true;
 }
 
-bool t4_saves_output(T4Map function) {
-    return FUNCTIONS[function.formula].saves_output;
-}
-
 Tensor4D *t4_activate(Tensor4D *x, T4Activation activation, double alpha) {
     T4Map function;
     if (!t4_activation_map(activation, alpha, &function))
@@ -149,7 +145,8 @@ static bool overwrite(Tensor4D *x, T4Map function) {
     if (tracked && t4_views_a_leaf(x))
         return t4_fail("%s is a leaf that requires gradients, or a view of one", T4_DIMS(x));
     // What stands for the old x: its history, and its values if the slope needs them.
-    Tensor4D *before = tracked && !t4_saves_output(function) ? t4_clone(x) : t4_mark(x);
+    bool needs_values = tracked && !FUNCTIONS[function.formula].saves_output;
+    Tensor4D *before = needs_values ? t4_clone(x) : t4_mark(x);
     Tensor4D *values = t4_bare_alias(x);
     if (!before || !t4_begin_write(values) || !t4_map_into(values, function, values, NULL, NULL) ||
         !record_function(x, before, function))

@@ -80,9 +80,8 @@ Tensor4D *t4_in_rows(Tensor4D *x, int axis);
 // The kernel's form of an activation, with its default alpha filled in. Fails on an unknown one.
 bool t4_activation_map(T4Activation activation, double alpha, T4Map *map);
 
-// A row of tensor/functions.h as a recorded operation, and whether its slope takes its output.
+// A row of tensor/functions.h as a recorded operation.
 Tensor4D *t4_apply_function(Tensor4D *x, T4Map function);
-bool t4_saves_output(T4Map function);
 
 // grad times a function's slope at `saved`, its input or output as its row says. It is recorded.
 Tensor4D *t4_function_backward(T4Map function, Tensor4D *saved, Tensor4D *grad);
