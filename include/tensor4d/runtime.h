@@ -85,7 +85,7 @@ void t4_seed(uint64_t seed);
 T4Random t4_random_state(void);
 void t4_set_random_state(T4Random state);
 
-// ---- Memory, counted over all threads
+// ---- Memory, counted over all threads. The CPU kernels' scratch for each thread is left out.
 
 typedef struct {
     size_t in_use;   // bytes in live tensors, histories and workspaces
