@@ -81,9 +81,13 @@ def stylegan_work(task: str, layout: torch.memory_format) -> Work:
         render(w).square().mean().backward()
         adam.step()
 
+    def sixteen_steps() -> None:
+        for _ in range(16):
+            trainer.step(real)
+
     if task == "augmented":
         trainer.p = 0.5
-        return lambda: [trainer.step(real) for _ in range(16)]
+        return sixteen_steps
     return project if task == "project" else lambda: render(stylegan.mapping(trainer.g_ema, z))
 
 
