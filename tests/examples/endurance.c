@@ -90,13 +90,13 @@ TEST(two_threads_train_two_models_with_the_same_bits_as_alone, .cpu_only = true)
 
 // The sanitizers hold freed memory back, and turn the cache off.
 #ifndef T4_UNCACHED
-static long resident_pages(void) {
-    char line[128] = "", *second = NULL;
+// The resident size would jump whenever the system merges a pool's pages into a huge one.
+static long mapped_pages(void) {
+    char line[128] = "";
     FILE *file = fopen("/proc/self/statm", "re");
     ck_assert(file && fgets(line, sizeof line, file));
     fclose(file);
-    strtol(line, &second, 10);
-    return strtol(second, NULL, 10);
+    return strtol(line, NULL, 10);
 }
 
 static void train_on_varying_shapes(T4Module *net, T4Optimizer *adam, int steps) {
@@ -115,12 +115,12 @@ TEST(memory_stays_flat_over_100000_steps_of_varying_shapes, .cpu_only = true) {
     T4Optimizer *adam = t4_adam(t4_parameters(net));
     train_on_varying_shapes(net, adam, 5000);
     T4Memory early = t4_memory(T4_CPU);
-    long pages = resident_pages();
+    long pages = mapped_pages();
     train_on_varying_shapes(net, adam, 95000);
     ck_assert_int_eq(t4_step_count(adam) - t4_skipped_count(adam), 100000);
     ck_assert_uint_eq(t4_memory(T4_CPU).in_use, early.in_use);
     ck_assert_uint_eq(t4_memory(T4_CPU).reserved, early.reserved);
-    ck_assert_int_le(resident_pages(), pages + 64); // three bytes a step would be more
+    ck_assert_int_le(mapped_pages(), pages + 64); // three bytes a step would be more
     t4_free_optimizer(adam);
     t4_free_module(net);
 }

@@ -26,6 +26,10 @@ TEST(a_log_gets_plain_lines) {
 }
 
 TEST(a_terminal_gets_a_bar_that_the_next_line_erases) {
+    if (access("/dev/pts/ptmx", F_OK) != 0) { // as in a bare chroot
+        fputs("the progress bar is not tested, as /dev/pts is not mounted\n", stderr);
+        return;
+    }
     int terminal = posix_openpt(O_RDWR | O_NOCTTY);
     ck_assert(terminal >= 0 && unlockpt(terminal) == 0);
     ck_assert_int_ge(dup2(open(ptsname(terminal), O_WRONLY | O_NOCTTY), STDERR_FILENO), 0);
