@@ -13,7 +13,7 @@ typedef struct {
 } Stage;
 
 #define unpadded_stage VARIANT(unpadded_stage)
-Stage unpadded_stage(const Correlation *source);
+Stage unpadded_stage(const Correlation *c);
 // Grows the stage until it holds all that a direct or depthwise correlation will read.
 #define extend_stage VARIANT(extend_stage)
 void extend_stage(Stage *stage, const Correlation *c);
