@@ -278,3 +278,12 @@ static void conv_step(void) {
 TEST(convolution_survives_failed_allocations, .seeds = 3) {
     assert_survives_failed_allocations(conv_step);
 }
+
+TEST(each_path_on_64_threads, .seeds = PATHS, .cpu_only = true) {
+    ConvShapes shapes = path_shapes(test_seed());
+    describe_conv(&shapes);
+    Case c = {shapes, .operands = random_conv_operands(&shapes, T4_F32)};
+    c.want = plain_conv(&shapes, c.operands);
+    t4_set_threads(64);
+    check_kernels(&c);
+}
