@@ -165,8 +165,11 @@ static Stretch stretch_for(const Job *job, int part) {
 static void sum_units(const void *context, T4Range range) {
     const Job *job = context;
     Stretch stretch = stretch_for(job, job->part + range.part);
-    for (int64_t unit = range.end - 1; unit >= range.begin; unit--)
+    bool backwards = !job->norm->planar; // planes are too short to be fetched well in reverse
+    for (int64_t i = range.begin; i < range.end; i++) {
+        int64_t unit = backwards ? range.begin + range.end - 1 - i : i;
         run_unit(job, stretch, job->first_unit + unit, true);
+    }
 }
 
 static void apply_units(const void *context, T4Range range) {
