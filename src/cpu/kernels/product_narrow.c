@@ -23,13 +23,13 @@ INLINE void add_products(vec sums[WIDEST][HEIGHT], const real *const *a, int64_t
     }
 }
 
+#if LANE_COUNT >= 4
 // Halves the lanes of each of two vectors, and interleaves what is left.
 INLINE vec fold(vec a, vec b) {
     return zip_low(a, b) + zip_high(a, b);
 }
 
 INLINE void store_sums(real *const *c, int64_t column, const vec sums[HEIGHT]) {
-#if LANE_COUNT >= 4
     vec all = fold(fold(sums[0], sums[2]), fold(sums[1], sums[3]));
     UNROLL
     for (int round = 2; round < LANE_HALVINGS; round++)
@@ -37,11 +37,13 @@ INLINE void store_sums(real *const *c, int64_t column, const vec sums[HEIGHT]) {
     UNROLL
     for (int m = 0; m < HEIGHT; m++)
         c[m][column] = all[m * LANE_COUNT / HEIGHT];
+}
 #else
+INLINE void store_sums(real *const *c, int64_t column, const vec sums[HEIGHT]) {
     for (int m = 0; m < HEIGHT; m++)
         c[m][column] = sum_of_lanes(sums[m]);
-#endif
 }
+#endif
 
 INLINE void multiply_tile(const Job *job, const real *const *a, const real *b, real *const *c,
                           int64_t column, int width) {
