@@ -149,13 +149,20 @@ static void park(T4Block *block) {
     pool->parked_bytes += block->size;
 }
 
-// Without a match, it makes room: parked and live blocks stay within 4/3 of the peak.
+// Without a match, it makes room: parked and live blocks stay within 4/3 of the peak. A miss after
+// a long run of matches means that the shapes have changed, as from training to evaluation. Then
+// all go, so that each such phase starts from the same state and memory does not creep up.
 static T4Block *take_parked(T4Pool *pool, size_t size) {
-    for (int i = pool->parked_count - 1; i >= 0; i--)
-        if (pool->parked[i]->size == size)
+    enum { STEADY_MATCHES = 512 };
+    for (int i = pool->parked_count - 1; i >= 0; i--) {
+        if (pool->parked[i]->size == size) {
+            pool->matches += pool->matches < STEADY_MATCHES;
             return unpark(pool, i);
+        }
+    }
     size_t needed = pool->usage.in_use + size, allowed = pool->usage.peak / 3 * 4;
-    limit_parked(pool, allowed > needed ? allowed - needed : 0);
+    limit_parked(pool, allowed > needed && pool->matches < STEADY_MATCHES ? allowed - needed : 0);
+    pool->matches = 0;
     return NULL;
 }
 

@@ -29,7 +29,7 @@ typedef struct T4Pool {
     uint64_t filled_bins;
     T4Block *spare_records;
     T4Block *parked[T4_POOL_PARKED]; // oldest first
-    int parked_count;
+    int parked_count, matches;       // requests in a row that found a parked block
     size_t parked_bytes;
     T4Memory usage;
 } T4Pool;
