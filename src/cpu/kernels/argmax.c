@@ -30,7 +30,7 @@ static void search_strip(int64_t *out, const real *in, int64_t stride, int64_t l
             if (k * LANES >= rows)
                 continue;
             __builtin_prefetch(in + k * LANES + STRIP);
-            vec values = load_lanes(in + k * LANES, first_lanes(rows - k * LANES));
+            vec values = load_lanes(in + k * LANES, rows - k * LANES);
             ivec stays = (values <= tops[k]) | is_nan(tops[k]);
             tops[k] = pick(stays, tops[k], values);
             positions[k] = (stays & positions[k]) | (~stays & i);

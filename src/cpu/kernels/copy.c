@@ -13,12 +13,12 @@ INLINE void transpose_block(real *out, int64_t out_stride, const real *in, int64
     vec square[LANE_COUNT];
     UNROLL
     for (int i = 0; i < LANE_COUNT; i++)
-        square[i] = i < columns ? load_lanes(in + i * in_stride, first_lanes(rows)) : splat(0);
+        square[i] = i < columns ? load_lanes(in + i * in_stride, rows) : splat(0);
     transpose_square(square);
     UNROLL
     for (int i = 0; i < LANE_COUNT; i++)
         if (i < rows)
-            store_lanes(out + i * out_stride, square[i], first_lanes(columns));
+            store_lanes(out + i * out_stride, square[i], columns);
 }
 
 // The last block of each axis overlaps the one before, which is quicker than masking it. The source

@@ -265,7 +265,7 @@ void depthwise_weight_grad(const Correlation *c) {
         vec sum = splat(0);
         for (int part = 0; part < parts; part++)
             sum += load(job.sums + part * job.size + i);
-        store_lanes(c->weight + i, sum, first_lanes(count - i));
+        store_lanes(c->weight + i, sum, count - i);
     }
     t4_deallocate(job.sums);
 }

@@ -96,7 +96,7 @@ static void add_scaled_gradients(const void *job, T4Range range) {
     real *weights = walks_of(c).weight;
     for (int64_t channel = range.begin; channel < range.end; channel++) {
         for (int64_t n = 0; n < c->out_channels; n += LANES) {
-            Lanes lanes = first_lanes(c->out_channels - n);
+            Lanes lanes = c->out_channels - n;
             vec sum = splat(0);
             for (int64_t row = channel; row < c->batch * c->in_channels; row += c->in_channels)
                 sum += c->in_scale[row] * load_lanes(gradients + row * c->out_channels + n, lanes);

@@ -131,7 +131,7 @@ static void backward_range(const void *job, T4Range range) {
         int64_t end = t4_min(first + b.chunk, b.pixels);
         for (int64_t pixel = first; pixel < end; pixel += BLOCK) {
             for (int64_t c = 0; c < b.channels; c += LANES) {
-                Lanes lanes = first_lanes(b.channels - c);
+                Lanes lanes = b.channels - c;
                 vec scale =
                     b.scale ? load_lanes(b.scale + sample * b.channels + c, lanes) : splat(1);
                 backward_block(&b, (sample * b.pixels + pixel) * b.channels + c,

@@ -61,7 +61,7 @@ static void read_row(vec *row, const Job *job, const Planes *planes, int64_t y) 
     if (step > FEW_CHANNELS) {
         const real *pixels = row_of(job->in, planes->first, y);
         int64_t ahead = y + 2 < job->in->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
-        Lanes lanes = first_lanes(planes->count);
+        Lanes lanes = planes->count;
         for (int64_t x = 0; x < width; x++) {
             __builtin_prefetch(pixels + x * step + ahead, 0, 2);
             row[x] = load_lanes(pixels + x * step, lanes) + bias;
@@ -81,7 +81,7 @@ static void write_row(const vec *row, const Job *job, const Planes *planes, int6
     if (step > FEW_CHANNELS) {
         real *pixels = row_of(job->out, planes->first, y);
         int64_t ahead = y + 2 < job->out->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
-        Lanes lanes = first_lanes(planes->count);
+        Lanes lanes = planes->count;
         for (int64_t x = 0; x < width; x++) {
             __builtin_prefetch(pixels + x * step + ahead, 1, 2);
             store_lanes(pixels + x * step, row[x], lanes);

@@ -18,7 +18,7 @@ static Job job_of(const Tensor4D *x, const Tensor4D *y, const Tensor4D *winners,
 
 INLINE void store_winners(int32_t *to, ivec winners, int64_t count) {
 #if T4_BITS == 32
-    store_lanes((real *)to, (vec)winners, first_lanes(count));
+    store_lanes((real *)to, (vec)winners, count);
 #else
     for (int i = 0; i < t4_min(count, LANES); i++)
         to[i] = (int32_t)winners[i];
@@ -27,7 +27,7 @@ INLINE void store_winners(int32_t *to, ivec winners, int64_t count) {
 
 INLINE ivec load_winners(const int32_t *from, int64_t count) {
 #if T4_BITS == 32
-    return (ivec)load_lanes((const real *)from, first_lanes(count));
+    return (ivec)load_lanes((const real *)from, count);
 #else
     ivec winners = {0};
     for (int i = 0; i < t4_min(count, LANES); i++)
@@ -42,7 +42,7 @@ INLINE ivec load_winners(const int32_t *from, int64_t count) {
 INLINE void pool_window(const Job *job, const real *picture, int64_t first, int64_t rows,
                         int64_t columns, int64_t out) {
     for (int64_t c = 0; c < job->channels; c += LANES) {
-        Lanes lanes = first_lanes(job->channels - c);
+        Lanes lanes = job->channels - c;
         vec best = splat(-INFINITY);
         ivec winners = (ivec){0} + (lane_int)first;
 #pragma GCC unroll 2
@@ -96,7 +96,7 @@ INLINE void gather_row(const Job *job, real *row, int64_t y, int64_t out_row, bo
                 end = t4_min(start + w->kernel[1], job->width);
         int64_t out = (out_row * job->out_width + j) * job->channels;
         for (int64_t c = 0; c < job->channels; c += LANES) {
-            Lanes lanes = first_lanes(job->channels - c);
+            Lanes lanes = job->channels - c;
             vec grad = load_lanes(job->y + out + c, lanes);
             ivec winners = load_winners(job->winners + out + c, job->channels - c);
             for (int64_t x = t4_max(start, 0); x < end; x++) {

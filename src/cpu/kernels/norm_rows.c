@@ -32,7 +32,7 @@ INLINE double row_mean(const real *x, real centre, int64_t count, bool squared) 
     for (int64_t start = 0; start < count; start += STRETCH) {
         vec sum = splat(0);
         for (int64_t i = start; i < t4_min(start + STRETCH, count); i += LANES) {
-            vec centred = load_lanes(x + i, first_lanes(count - i)) - centre;
+            vec centred = load_lanes(x + i, count - i) - centre;
             centred = keep_first(count - i, centred, splat(0));
             sum += squared ? centred * centred : centred;
         }
@@ -48,7 +48,7 @@ static void normalise_row(const T4Norm *norm, int64_t row, real *z) {
     const real *weight = values_of(norm->weight), *bias = values_of(norm->bias);
     real mean = values_of(norm->mean)[row], rstd = values_of(norm->rstd)[row];
     for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
+        Lanes lanes = count - i;
         vec value = (load_lanes(x + i, lanes) - mean) * rstd;
         value = weight ? value * load_lanes(weight + i, lanes) : value;
         value = bias ? value + load_lanes(bias + i, lanes) : value;
@@ -87,7 +87,7 @@ static void backward_row(const T4Norm *norm, int64_t row, const real *z_grad, re
     real mean = values_of(norm->mean)[row], rstd = values_of(norm->rstd)[row];
     vec plain = splat(0), products = splat(0);
     for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
+        Lanes lanes = count - i;
         vec grad = load_lanes(z_grad + i, lanes);
         vec product = grad * (load_lanes(x + i, lanes) - mean) * rstd;
         store(bias_grad + i, load(bias_grad + i) + grad);
@@ -99,7 +99,7 @@ static void backward_row(const T4Norm *norm, int64_t row, const real *z_grad, re
     real shift = norm->kind == T4_NORM_RMS ? 0 : sum_of_lanes(plain) / (real)count;
     real tilt = sum_of_lanes(products) / (real)count * rstd;
     for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
+        Lanes lanes = count - i;
         vec grad = load_lanes(z_grad + i, lanes);
         grad = weight ? grad * load_lanes(weight + i, lanes) : grad;
         store_lanes(x_grad + i, (grad - shift - (load_lanes(x + i, lanes) - mean) * tilt) * rstd,
@@ -129,7 +129,7 @@ static void add_parts(Tensor4D *out, const real *sums, int64_t part_stride, int 
         vec sum = splat(0);
         for (int part = 0; part < parts; part++)
             sum += load(sums + part * part_stride + i);
-        store_lanes(values_of(out) + i, sum, first_lanes(count - i));
+        store_lanes(values_of(out) + i, sum, count - i);
     }
 }
 

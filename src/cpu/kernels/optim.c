@@ -75,7 +75,7 @@ static double sum_of_squares(const real *values, int64_t count) {
         }
     }
     for (; i < count; i += LANES) {
-        vec value = load_lanes(values + i, first_lanes(count - i));
+        vec value = load_lanes(values + i, count - i);
         sums[0] += value * value;
     }
     double sum = sum_of_lanes(sums[0] + sums[1] + sums[2] + sums[3]);
@@ -111,7 +111,7 @@ static void update_block(const T4Update *update, T4UpdateFactors factors, real *
     const T4UpdateRule rule = update->rule;
     const bool nesterov = update->nesterov;
     for (int64_t i = 0; i < count; i += LANES) {
-        Lanes lanes = first_lanes(count - i);
+        Lanes lanes = count - i;
         vec first = firsts ? load_lanes(firsts + i, lanes) : splat(0);
         vec second = seconds ? load_lanes(seconds + i, lanes) : splat(0);
         vec value = updated_value(rule, nesterov, &factors, load_lanes(values + i, lanes),

@@ -29,7 +29,7 @@ void pack_panel(real *to, int64_t width, const real *b, const int64_t *offsets, 
     if (step == 1) {
         for (int64_t k = 0; k < depth; k++)
             for (int64_t n = 0; n < columns; n += LANES)
-                store(to + k * width + n, load_lanes(b + offsets[k] + n, first_lanes(columns - n)));
+                store(to + k * width + n, load_lanes(b + offsets[k] + n, columns - n));
         return;
     }
     for (int64_t k = 0; columns % LANES && k < depth; k++)

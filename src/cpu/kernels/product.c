@@ -220,7 +220,7 @@ static void add_partials(const void *job, T4Range range) {
         const real *from =
             plan->partials + (index * plan->depth_parts * plan->rows + row) * p->columns;
         for (int64_t n = 0; n < p->columns; n += LANES) {
-            Lanes lanes = first_lanes(p->columns - n);
+            Lanes lanes = p->columns - n;
             vec sum = splat(0);
             for (int64_t part = 0; part < plan->depth_parts; part++)
                 sum += load_lanes(from + part * plan->rows * p->columns + n, lanes);

@@ -52,7 +52,7 @@ INLINE void multiply_run(Tile tile, int64_t run, int width) {
         else if (step == 2 * LANES)
             multiply_tile(&tile, width, 2, LANES);
         else
-            multiply_tile(&tile, width, 1, first_lanes(run));
+            multiply_tile(&tile, width, 1, run);
     }
 }
 

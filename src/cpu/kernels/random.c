@@ -87,7 +87,7 @@ static void random_groups(const void *context, T4Range range) {
                 count = t4_min(T4_PHILOX_GROUP, job->count - first);
         for (int64_t i = 0; i < count; i += LANES) {
             vec values = job->distribution == T4_NORMAL ? load(normals + i) : uniform(words + i);
-            store_lanes(job->out + first + i, values, first_lanes(count - i));
+            store_lanes(job->out + first + i, values, count - i);
         }
     }
 }
@@ -101,7 +101,7 @@ static void dropout_groups(const void *context, T4Range range) {
         philox_group(words, job.state, group);
         int64_t first = group * T4_PHILOX_GROUP, count = t4_min(T4_PHILOX_GROUP, job.count - first);
         for (int64_t i = 0; i < count; i += LANES) {
-            Lanes lanes = first_lanes(count - i);
+            Lanes lanes = count - i;
             vec mask = pick(load_words(words + i) >= threshold, splat(scale), splat(0));
             store_lanes(job.out + first + i, load_lanes(job.in + first + i, lanes) * mask, lanes);
         }

@@ -35,7 +35,7 @@ INLINE real reduce_run(T4Reduction reduction, const real *in, int64_t count) {
     vec all = combine(reduction, combine(reduction, partial[0], partial[1]),
                       combine(reduction, partial[2], partial[3]));
     for (; i < count; i += LANES) {
-        vec values = load_lanes(in + i, first_lanes(count - i));
+        vec values = load_lanes(in + i, count - i);
         all = combine(reduction, all, keep_first(count - i, values, neutral(reduction)));
     }
     UNROLL
@@ -56,12 +56,12 @@ INLINE void reduce_strip(T4Reduction reduction, real *out, const real *in, int64
         for (int k = 0; k < STRIP_VECTORS; k++)
             if (k * LANES < columns)
                 partial[k] = combine(reduction, partial[k],
-                                     load_lanes(in + k * LANES, first_lanes(columns - k * LANES)));
+                                     load_lanes(in + k * LANES, columns - k * LANES));
     }
     UNROLL
     for (int k = 0; k < STRIP_VECTORS; k++)
         if (k * LANES < columns)
-            store_lanes(out + k * LANES, partial[k], first_lanes(columns - k * LANES));
+            store_lanes(out + k * LANES, partial[k], columns - k * LANES);
 }
 
 INLINE void reduce_units(T4Reduction reduction, const Pass *pass, T4Range range) {

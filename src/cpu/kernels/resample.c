@@ -70,10 +70,10 @@ static void resample_range(const void *arguments, T4Range range) {
             real *y = job.y + (row * job.out_width + column) * job.channels;
             if (count >= STRIP_VECTORS * LANES)
                 write_pixel(&job, y + first, x + first, down, across, STRIP_VECTORS,
-                            first_lanes(LANES));
+                            LANES);
             else
                 for (int64_t c = first; c < job.channels; c += LANES)
-                    write_pixel(&job, y + c, x + c, down, across, 1, first_lanes(job.channels - c));
+                    write_pixel(&job, y + c, x + c, down, across, 1, job.channels - c);
         }
     }
 }

@@ -90,18 +90,14 @@ INLINE ivec lane_numbers(void) {
 // ---- Part of a vector, so that one loop serves whole vectors and the tail:
 //
 //     for (int64_t i = 0; i < count; i += LANES) {
-//         Lanes lanes = first_lanes(count - i);
+//         Lanes lanes = count - i;
 //         store_lanes(out + i, 2 * load_lanes(in + i, lanes), lanes);
 //     }
 //
 // The other lanes load as 0, and their memory is not touched. Whole vectors take a branch to the
 // plain instructions, since masked ones ran at half the speed on data that was not in cache.
 
-typedef int64_t Lanes;
-
-INLINE Lanes first_lanes(int64_t count) {
-    return count;
-}
+typedef int64_t Lanes; // how many to take; more than LANES means all
 
 #ifdef __AVX512F__
 INLINE vec load_tail(const real *from, Lanes lanes) {

@@ -34,7 +34,7 @@ INLINE Wave wave_at(vec angle) {
 INLINE void forward_column(const Job *job, int64_t column, int64_t begin, int64_t end) {
     vec alpha = load(job->alpha + column), gain = load(job->gain + column);
     for (int64_t i = begin + column; i < end; i += job->width) {
-        Lanes lanes = first_lanes(end - i);
+        Lanes lanes = end - i;
         vec x = load_lanes(job->x + i, lanes);
         store_lanes(job->out + i, x + wave_at(alpha * x).square * gain, lanes);
     }
@@ -45,7 +45,7 @@ INLINE void backward_column(const Job *job, int64_t column, int64_t begin, int64
     vec alpha = load(job->alpha + column), steepness = alpha * load(job->gain + column);
     vec alpha_sum = splat(0), beta_sum = splat(0);
     for (int64_t i = begin + column; i < end; i += job->width) {
-        Lanes lanes = first_lanes(end - i);
+        Lanes lanes = end - i;
         vec x = load_lanes(job->x + i, lanes), grad = load_lanes(job->grad + i, lanes);
         Wave wave = wave_at(alpha * x);
         vec swing = grad * wave.slope;

@@ -24,7 +24,7 @@ static void copy_scaled(real *to, const real *from, const real *scale, int64_t p
                         int64_t channels) {
     for (int64_t at = 0; at < pixels * channels; at += channels) {
         for (int64_t i = 0; i < channels; i += LANES) {
-            Lanes lanes = first_lanes(channels - i);
+            Lanes lanes = channels - i;
             vec value = load_lanes(from + at + i, lanes) * load_lanes(scale + i, lanes);
             store_lanes(to + at + i, value, lanes);
         }

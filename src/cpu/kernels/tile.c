@@ -28,7 +28,7 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
     const real *a[TALLEST];
     vec sums[TALLEST][PANEL_VECTORS];
     int64_t rows = panel->rows - first_row;
-    Lanes tail = first_lanes(panel->columns - (vectors - 1) * LANES);
+    Lanes tail = panel->columns - (vectors - 1) * LANES;
     vec bias[PANEL_VECTORS] = {0};
     UNROLL
     for (int v = 0; v < vectors; v++)
