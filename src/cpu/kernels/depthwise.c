@@ -6,10 +6,6 @@
 
 enum { WIDEST = 8, SEGMENT = 256 };
 
-typedef struct {
-    int64_t begin, end;
-} Span;
-
 // The i < count for which first + i * step is inside the input.
 INLINE Span inside(const Axis *axis, int64_t first, int64_t step, int64_t count) {
     int64_t begin = first >= 0 ? 0 : t4_ceil_div(-first, step), room = axis->in_size - first;
@@ -27,10 +23,6 @@ INLINE Span taps_inside(const Axis *axis, int64_t result) {
 
 INLINE Span results_inside(const Axis *axis, int64_t tap) {
     return inside(axis, position(axis, 0, tap), axis->in_step, axis->count);
-}
-
-INLINE Span overlap(Span a, Span b) {
-    return (Span){t4_max(a.begin, b.begin), t4_min(a.end, b.end)};
 }
 
 // A unit of work: a row of results, or a segment of a long one.

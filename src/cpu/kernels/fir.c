@@ -1,249 +1,320 @@
-// upfirdn2d and filtered_lrelu. Each lane of a vector holds one plane, that is one channel of one
-// sample, and the rows of those planes stream through one stage or two.
-#include "cpu/kernels/fir_stage.h"
-#include "cpu/kernels/vector_math.h"
+// upfirdn2d and filtered_lrelu. A thread takes a tile of a group of planes through all passes while
+// it stays in its second-level cache: rows on the way in, then columns, and rows on the way out.
+// So a column of fine samples is made, activated and used up within the first-level cache.
+#include "cpu/kernels/fir_signs.h"
 
-// Planes are dealt out in groups of this many, whatever the vector length, so that every
-// instruction set lays out the signs alike.
-enum { GROUP = 16 };
-// With no more channels than this a group takes its planes from several samples.
-enum { FEW_CHANNELS = 4 };
-// A band of rows computes the rows around it again, so it is never thinner than this.
-enum { THINNEST_BAND = 8 };
+// A tile's densest grid is about this long on each side, or has this area if it is kept whole.
+enum { LONGEST_SIDE = 100, KEPT_AREA = 5000 };
+// A tile computes the pixels around it again, so it is not cut below this for the threads' sake.
+enum { THINNEST = 8 };
 
-// One bit for each plane of a group.
+// A tile along one axis, from the results back to the input. Without a chain `made` is `computed`.
 typedef struct {
-    uint16_t positive, clamped;
-} Signs;
+    Span wanted, computed; // results
+    Span needed, made;     // what the last filter reads, and what the first one writes
+    Span fine;             // both of those
+    Span owned;            // the fine samples whose signs this tile notes
+    Span in;
+} Cut;
 
 typedef struct {
     Tensor4D *out;
     const Tensor4D *in;
-    const T4Fir *last;
-    const T4FilteredLrelu *chain; // what comes before `last`, or NULL
-    int64_t channels, bands;
-    vec *workspace;
-    int64_t workspace_size; // of each part
+    const T4FilteredLrelu *chain; // or NULL, and then there is only the first filter
+    Filter first, last;
+    int64_t x_tiles, y_tiles;
+    int64_t line_size, source_size, fine_size, result_size; // in pixels
+    real *workspace;
+    int64_t workspace_size;
 } Job;
 
-// Up to LANES planes in a row, numbered sample * channels + channel.
-typedef struct {
-    int64_t group, first, count;
-    int shift; // of their bits within the group's
-    vec bias;
-} Planes;
+// ---- Tiles
 
-// ---- Between tensors and rows
-
-static int64_t group_count(const Job *job) {
-    int64_t batch = job->in->shape.dims[0];
-    return job->channels <= FEW_CHANNELS ? t4_ceil_div(batch * job->channels, GROUP)
-                                         : batch * t4_ceil_div(job->channels, GROUP);
-}
-
-static Span planes_of_group(const Job *job, int64_t group) {
-    int64_t channels = job->channels, each_sample = t4_ceil_div(channels, GROUP);
-    if (channels <= FEW_CHANNELS)
-        return (Span){group * GROUP,
-                      t4_min((group + 1) * GROUP, job->in->shape.dims[0] * channels)};
-    int64_t sample = group / each_sample, first = sample * channels + group % each_sample * GROUP;
-    return (Span){first, t4_min(first + GROUP, (sample + 1) * channels)};
-}
-
-INLINE real *row_of(const Tensor4D *image, int64_t plane, int64_t y) {
-    const int64_t *dims = image->shape.dims;
-    return values_of(image) + (plane / dims[1] * dims[2] + y) * dims[3] * dims[1] + plane % dims[1];
-}
-
-static void read_row(vec *row, const Job *job, const Planes *planes, int64_t y) {
-    int64_t width = job->in->shape.dims[3], step = job->channels;
-    vec bias = planes->bias;
-    if (step > FEW_CHANNELS) {
-        const real *pixels = row_of(job->in, planes->first, y);
-        int64_t ahead = y + 2 < job->in->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
-        Lanes lanes = planes->count;
-        for (int64_t x = 0; x < width; x++) {
-            __builtin_prefetch(pixels + x * step + ahead, 0, 2);
-            row[x] = load_lanes(pixels + x * step, lanes) + bias;
-        }
-        return;
+static Cut cut_of(const Job *job, const Pass *first, const Pass *last, int64_t tile,
+                  int64_t tiles) {
+    int64_t size = (job->chain ? last : first)->axis.out;
+    T4Range range = t4_range_of((int)tile, (int)tiles, size);
+    Cut cut = {.wanted = {range.begin, range.end}};
+    cut.computed = cut.needed = cut.made = whole_blocks(job->chain ? last : first, cut.wanted);
+    if (job->chain) {
+        cut.needed = reach_of(last, cut.computed);
+        int64_t end = range.end < size ? t4_fir_start(&last->axis, range.end).input : INT64_MAX;
+        cut.owned = overlap(cut.needed, (Span){0, t4_min(end, first->axis.out)});
+        Span inside = overlap(cut.needed, (Span){0, first->axis.out});
+        cut.made = whole_blocks(first, (Span){inside.begin, t4_max(inside.end, inside.begin + 1)});
     }
-    for (int lane = 0; lane < planes->count; lane++) {
-        const real *pixels = row_of(job->in, planes->first + lane, y);
-        real lane_bias = bias[lane];
-        for (int64_t x = 0; x < width; x++)
-            ((real *)&row[x])[lane] = pixels[x * step] + lane_bias;
-    }
+    cut.fine =
+        (Span){t4_min(cut.needed.begin, cut.made.begin), t4_max(cut.needed.end, cut.made.end)};
+    cut.in = reach_of(first, cut.made);
+    return cut;
 }
-
-static void write_row(const vec *row, const Job *job, const Planes *planes, int64_t y) {
-    int64_t width = job->out->shape.dims[3], step = job->channels;
-    if (step > FEW_CHANNELS) {
-        real *pixels = row_of(job->out, planes->first, y);
-        int64_t ahead = y + 2 < job->out->shape.dims[2] ? 2 * width * step + planes->count - 1 : 0;
-        Lanes lanes = planes->count;
-        for (int64_t x = 0; x < width; x++) {
-            __builtin_prefetch(pixels + x * step + ahead, 1, 2);
-            store_lanes(pixels + x * step, row[x], lanes);
-        }
-        return;
-    }
-    for (int lane = 0; lane < planes->count; lane++) {
-        real *pixels = row_of(job->out, planes->first + lane, y);
-        for (int64_t x = 0; x < width; x++)
-            pixels[x * step] = ((const real *)&row[x])[lane];
-    }
-}
-
-// ---- The activation
-
-INLINE void activate_row(vec *row, const T4FilteredLrelu *chain, bool notes_signs, Signs *signs,
-                         int shift) {
-    vec slope = splat((real)chain->slope), clamp = splat((real)chain->clamp);
-    int64_t width = chain->up.x.out;
-#pragma GCC unroll 4
-    for (int64_t x = 0; x < width; x++) {
-        unsigned positive = bits_where_greater(row[x], splat(0));
-        vec value = pick_by_bits(positive, row[x], row[x] * slope);
-        if (notes_signs) {
-            Signs others = LANES < GROUP && shift > 0 ? signs[x] : (Signs){0};
-            signs[x].positive = others.positive | positive << shift;
-            signs[x].clamped = others.clamped | bits_where_greater(v_abs(value), clamp) << shift;
-        }
-        row[x] = at_most(at_least(value, -clamp), clamp);
-    }
-}
-
-INLINE void apply_signs(vec *row, const T4FilteredLrelu *chain, const Signs *signs, int shift) {
-    vec slope = splat((real)chain->slope);
-    int64_t width = chain->up.x.out;
-#pragma GCC unroll 4
-    for (int64_t x = 0; x < width; x++) {
-        vec value = pick_by_bits(signs[x].positive >> shift, row[x], row[x] * slope);
-        row[x] = pick_by_bits(signs[x].clamped >> shift, splat(0), value);
-    }
-}
-
-static void finish_fine_row(vec *row, const T4FilteredLrelu *chain, const Planes *planes, int64_t y,
-                            bool owned) {
-    if (!chain->signs || !(owned || chain->reads_signs)) {
-        activate_row(row, chain, false, NULL, 0);
-        return;
-    }
-    Signs *signs = chain->signs->data;
-    signs += (planes->group * chain->up.y.out + y) * chain->up.x.out;
-    int shift = LANES < GROUP ? planes->shift : 0;
-    if (chain->reads_signs)
-        apply_signs(row, chain, signs, shift);
-    else
-        activate_row(row, chain, true, signs, shift);
-}
-
-// ---- A band of rows
 
 typedef struct {
-    FirStage first, last;
-    vec *result;
-} Pipeline;
+    int64_t group;
+    Cut x, y;
+} Tile;
 
-static void feed(FirStage *stage, const Job *job, const Planes *planes) {
-    while (stage_wants_input(stage)) {
-        read_row(stage_input(stage), job, planes, stage->next);
-        VARIANT(stage_accept)(stage);
+static Tile tile_of(const Job *job, int64_t unit) {
+    int64_t groups = group_count(job->in->shape), tiles = job->x_tiles * job->y_tiles;
+    // The groups of a sample share cache lines and pages, and so follow each other.
+    int64_t together = t4_max(groups / job->in->shape.dims[0], 1);
+    together = groups % together || job->in->shape.dims[1] <= FEW_CHANNELS ? 1 : together;
+    int64_t tile = unit / together % tiles;
+    return (Tile){unit / together / tiles * together + unit % together,
+                  cut_of(job, &job->first.x, &job->last.x, tile % job->x_tiles, job->x_tiles),
+                  cut_of(job, &job->first.y, &job->last.y, tile / job->x_tiles, job->y_tiles)};
+}
+
+// An odd pitch spreads a line across the grid over the sets of the cache.
+static int64_t pitch_of(Span span) {
+    return length_of(span) | 1;
+}
+
+// Rows are contiguous for a separable filter, and columns for any other.
+static Grid grid_for(const Filter *filter, vec *memory, Span x, Span y) {
+    return filter->run_grid ? (Grid){memory, x, y, pitch_of(y), 1}
+                            : (Grid){memory, x, y, 1, pitch_of(x)};
+}
+
+// ---- One tile
+
+typedef struct {
+    const Job *job;
+    Tile tile;
+    Planes planes;
+    vec *line;
+    Grid source, fine, result;
+    Upcoming out, next_in;
+} Work;
+
+// Called for each of `steps` steps, this fetches the tile's results and then the next tile's input.
+static void prefetch(Work *work, int64_t steps) {
+    for (int64_t rows = t4_ceil_div(work->out.rows + work->next_in.rows, steps); rows > 0; rows--)
+        prefetch_row(work->out.rows > 0 ? &work->out : &work->next_in);
+}
+
+static void load_source(Work *work) {
+    const Filter *first = &work->job->first;
+    const Cut *x = &work->tile.x, *y = &work->tile.y;
+    Line line = {work->line, 1};
+    for (int64_t at = y->in.begin; at < y->in.end; at++) {
+        Line row = row_of(&work->source, at);
+        if (first->run_grid) {
+            read_row(row, work->job->in, &work->planes, at, x->in);
+        } else if (at < 0 || at >= first->y.axis.in) {
+            clear_around(row, x->fine, (Span){x->fine.end, x->fine.end});
+        } else {
+            read_row(line, work->job->in, &work->planes, at, x->in);
+            first->x.run(&first->x, skip(row, x->made.begin - x->fine.begin), line, x->made);
+        }
     }
 }
 
-// Neighbouring bands share fine rows. Those from `owned_end` on get their signs from the next band.
-static void feed_fine_rows(Pipeline *line, const Job *job, const Planes *planes,
-                           int64_t owned_end) {
-    while (stage_wants_input(&line->last)) {
-        int64_t y = line->last.next;
-        feed(&line->first, job, planes);
-        VARIANT(stage_emit)(&line->first, stage_input(&line->last));
-        finish_fine_row(stage_input(&line->last), job->chain, planes, y, y < owned_end);
-        VARIANT(stage_accept)(&line->last);
+// Writes a rectangle of `out` along the columns, or along both axes if the filter is not separable.
+static void filter_columns(const Filter *filter, const Grid *out, Span x, Span y, const Grid *in) {
+    Grid to = part_of(out, x, y);
+    Grid from =
+        part_of(in, filter->run_grid ? reach_of(&filter->x, x) : x, reach_of(&filter->y, y));
+    if (filter->run_grid)
+        filter->run_grid(filter, &to, &from);
+    for (int64_t at = x.begin; !filter->run_grid && at < x.end; at++)
+        filter->y.run(&filter->y, column_of(&to, at), column_of(&from, at), y);
+}
+
+static void activate_columns(const Work *work, Span columns) {
+    const T4FilteredLrelu *chain = work->job->chain;
+    const Cut *x = &work->tile.x, *y = &work->tile.y;
+    for (int64_t at = columns.begin; at < columns.end; at++) {
+        bool inside = at >= 0 && at < chain->up.x.out, owned = at < x->owned.end;
+        Span rows = overlap(y->needed, (Span){0, inside ? chain->up.y.out : 0});
+        Line column = skip(column_of(&work->fine, at), y->needed.begin - y->fine.begin);
+        clear_around(column, y->needed, rows);
+        if (length_of(rows) > 0)
+            activate_column(skip(column, rows.begin - y->needed.begin).first, chain, &work->planes,
+                            at, rows, overlap(rows, owned ? y->owned : (Span){0}));
     }
 }
 
-static void run_band(Pipeline *line, const Job *job, const Planes *planes, T4Range rows) {
-    const T4FirAxis *axis = &job->last->y;
-    int64_t owned_end = rows.end < axis->out ? t4_fir_start(axis, rows.end).input : axis->in;
-    VARIANT(stage_restart)(&line->last, rows.begin);
-    if (job->chain)
-        VARIANT(stage_restart)(&line->first, line->last.next);
-    for (int64_t y = rows.begin; y < rows.end; y++) {
-        if (job->chain)
-            feed_fine_rows(line, job, planes, owned_end);
-        else
-            feed(&line->last, job, planes);
-        VARIANT(stage_emit)(&line->last, line->result);
-        write_row(line->result, job, planes, y);
+// A separable last filter uses up each column at once. Any other needs them all.
+static void run_chain(Work *work) {
+    const Job *job = work->job;
+    const Cut *x = &work->tile.x, *y = &work->tile.y;
+    for (Span columns = {x->fine.begin, x->fine.begin}; columns.end < x->fine.end;) {
+        bool made = columns.end >= x->made.begin && columns.end < x->made.end;
+        columns = (Span){columns.end,
+                         columns.end + (made && job->first.run_grid ? job->first.x.block : 1)};
+        if (!job->last.run_grid)
+            work->fine.x = columns;
+        prefetch(work, t4_ceil_div(x->fine.end - columns.begin, length_of(columns)));
+        if (made)
+            filter_columns(&job->first, &work->fine, columns, y->made, &work->source);
+        Span needed = overlap(columns, x->needed);
+        activate_columns(work, needed);
+        if (!job->last.run_grid)
+            filter_columns(&job->last, &work->result, needed, y->computed, &work->fine);
     }
+    if (job->last.run_grid)
+        filter_columns(&job->last, &work->result, x->computed, y->computed, &work->fine);
+}
+
+static bool ends_with_rows(const Job *job) {
+    return job->chain && !job->last.run_grid;
+}
+
+static void store_result(const Work *work) {
+    const Job *job = work->job;
+    const Cut *x = &work->tile.x, *y = &work->tile.y;
+    for (int64_t at = y->wanted.begin; at < y->wanted.end; at++) {
+        Line row = row_of(&work->result, at);
+        if (ends_with_rows(job)) {
+            row = skip(row, x->needed.begin - work->result.x.begin);
+            job->last.x.run(&job->last.x, (Line){work->line, 1}, row, x->computed);
+            row = (Line){work->line, 1};
+        }
+        write_row(job->out, skip(row, x->wanted.begin - x->computed.begin), &work->planes, at,
+                  x->wanted);
+    }
+}
+
+// Between two separable filters each column of results takes the place of its source.
+static bool works_in_place(const Job *job) {
+    return ends_with_rows(job) && !job->first.run_grid;
+}
+
+static void lay_out(Work *work, vec *memory) {
+    const Job *job = work->job;
+    const Cut *x = &work->tile.x, *y = &work->tile.y;
+    work->line = memory;
+    memory += job->line_size;
+    work->fine = (Grid){memory, x->fine, y->fine, pitch_of(y->fine), 1};
+    memory += job->fine_size;
+    work->source = grid_for(&job->first, memory, job->first.run_grid ? x->in : x->fine, y->in);
+    memory += works_in_place(job) ? 0 : job->source_size;
+    work->result = grid_for(job->chain ? &job->last : &job->first, memory,
+                            ends_with_rows(job) ? x->fine : x->computed, y->computed);
 }
 
 static vec bias_of(const Job *job, const Planes *planes) {
     const real *values = job->chain ? values_of(job->chain->bias) : NULL;
     vec bias = {0};
     for (int lane = 0; values && lane < planes->count; lane++)
-        bias[lane] = values[(planes->first + lane) % job->channels];
+        bias[lane] = values[(planes->first + lane) % job->in->shape.dims[1]];
     return bias;
 }
 
-static int64_t result_size(const Job *job) {
-    return FIR_BLOCK + job->last->x.out + FIR_BLOCK;
-}
-
-static void run_units(const void *argument, T4Range units) {
-    const Job *job = argument;
-    vec *memory = job->workspace + units.part * job->workspace_size;
-    Pipeline line = {.result = memory + FIR_BLOCK};
-    memory += result_size(job);
-    line.last = VARIANT(stage_new)(job->last, memory);
-    if (job->chain)
-        line.first = VARIANT(stage_new)(&job->chain->up, memory + VARIANT(stage_size)(job->last));
-
-    for (int64_t unit = units.begin; unit < units.end; unit++) {
-        int64_t group = unit / job->bands;
-        T4Range rows = t4_range_of((int)(unit % job->bands), (int)job->bands, job->last->y.out);
-        Span all = planes_of_group(job, group);
-        for (int64_t first = all.begin; first < all.end; first += LANES) {
-            Planes planes = {group, first, t4_min(LANES, all.end - first),
-                             .shift = (int)(first - all.begin)};
-            planes.bias = bias_of(job, &planes);
-            run_band(&line, job, &planes, rows);
-        }
+static void run_tile(Work *work) {
+    const Job *job = work->job;
+    Span all = planes_of_group(job->in->shape, work->tile.group);
+    for (int64_t first = all.begin; first < all.end; first += LANES) {
+        work->planes = (Planes){work->tile.group, first, t4_min(LANES, all.end - first),
+                                .shift = (int)(first - all.begin)};
+        work->planes.bias = bias_of(job, &work->planes);
+        load_source(work);
+        if (job->chain)
+            run_chain(work);
+        else
+            filter_columns(&job->first, &work->result, work->result.x, work->result.y,
+                           &work->source);
+        store_result(work);
     }
 }
 
-// ---- The kernels
+static void run_units(const void *context, T4Range units) {
+    const Job *job = context;
+    Tile next = tile_of(job, units.begin);
+    for (int64_t unit = units.begin; unit < units.end; unit++) {
+        Work work = {job, .tile = next};
+        work.out = upcoming(job->out, next.group, next.x.wanted, next.y.wanted);
+        if (unit + 1 < units.end) {
+            next = tile_of(job, unit + 1);
+            work.next_in = upcoming(job->in, next.group, next.x.in, next.y.in);
+        }
+        lay_out(&work, (vec *)(job->workspace + units.part * job->workspace_size));
+        run_tile(&work);
+    }
+}
+
+// ---- Planning
+
+// How many tiles keep the densest grid along an axis within about `most` pixels.
+static int64_t tiles_along(const T4FirAxis *axis, int64_t most) {
+    return t4_ceil_div(axis->out, t4_min(most, most * axis->up / axis->down + 1));
+}
+
+// The longest of each span over the tiles, as its end.
+static Cut longest_cut(const Job *job, const Pass *first, const Pass *last, int64_t tiles) {
+    Cut longest = {0};
+    for (int64_t tile = 0; tile < tiles; tile++) {
+        Cut cut = cut_of(job, first, last, tile, tiles);
+        longest.computed.end = t4_max(longest.computed.end, pitch_of(cut.computed));
+        longest.fine.end = t4_max(longest.fine.end, pitch_of(cut.fine));
+        longest.in.end = t4_max(longest.in.end, pitch_of(cut.in));
+    }
+    return longest;
+}
+
+static void choose_tiles(Job *job, int64_t groups, int parts) {
+    const Filter *last = job->chain ? &job->last : &job->first;
+    // Without a chain the results have a grid of their own. A long filter needs tall tiles, or most
+    // of the rows that it filters would be their rim.
+    int64_t side = job->chain ? LONGEST_SIDE : LONGEST_SIDE / 2, height = side;
+    if (!job->chain)
+        height = t4_max(side, 2 * last->y.axis.taps / last->y.axis.up);
+    job->y_tiles = tiles_along(&last->y.axis, height);
+    height = longest_cut(job, &job->first.y, &job->last.y, job->y_tiles).fine.end;
+    job->x_tiles =
+        tiles_along(&last->x.axis, job->last.run_grid ? KEPT_AREA / t4_max(height, 32) : side);
+    const int64_t *dims = job->out->shape.dims;
+    for (int64_t units;
+         (units = groups * job->x_tiles * job->y_tiles) % parts && units < 8L * parts;) {
+        int64_t rows = dims[2] / (job->y_tiles + 1), columns = dims[3] / (job->x_tiles + 1);
+        if (t4_max(rows, columns) < THINNEST)
+            break;
+        ++*(rows >= columns ? &job->y_tiles : &job->x_tiles);
+    }
+}
+
+static void size_workspace(Job *job) {
+    Cut x = longest_cut(job, &job->first.x, &job->last.x, job->x_tiles);
+    Cut y = longest_cut(job, &job->first.y, &job->last.y, job->y_tiles);
+    job->line_size = t4_max(x.in.end, x.computed.end);
+    job->fine_size = job->chain ? y.fine.end * (job->last.run_grid ? x.fine.end : 2) : 0;
+    job->source_size = y.in.end * (job->first.run_grid ? x.in.end : x.fine.end);
+    job->result_size = y.computed.end * (ends_with_rows(job) ? x.fine.end : x.computed.end);
+    job->workspace_size =
+        (job->line_size + job->fine_size + job->source_size + job->result_size) * LANES;
+}
 
 static double cycles_for_a_group(const T4Fir *fir) {
     double taps = (double)t4_numel(fir->filter) / (double)fir->x.up;
-    return (double)fir->y.out * (double)fir->x.out * (8 + taps) * GROUP / (double)LANES;
+    return (double)fir->y.out * (double)fir->x.out * (6 + taps / 2) * GROUP / (double)LANES;
 }
 
-static void run(Job job) {
-    job.channels = job.in->shape.dims[1];
-    job.workspace_size = result_size(&job) + VARIANT(stage_size)(job.last);
-    double cycles = cycles_for_a_group(job.last);
-    if (job.chain) {
-        job.workspace_size += VARIANT(stage_size)(&job.chain->up);
-        cycles += cycles_for_a_group(&job.chain->up);
-    }
-    int64_t groups = group_count(&job), most_bands = t4_max(job.last->y.out / THINNEST_BAND, 1);
-    int parts = t4_parts_for(groups * most_bands, (double)groups * cycles);
-    bool groups_suffice = groups % parts == 0 || groups >= 8 * (int64_t)parts;
-    job.bands = groups_suffice ? 1 : t4_min(parts, most_bands);
-    job.workspace = (vec *)new_workspace(parts * job.workspace_size * LANES);
+static void run(Job job, const T4Fir *first, const T4Fir *last) {
+    int64_t first_size = 2 * t4_numel(first->filter), groups = group_count(job.in->shape);
+    real *weights = new_workspace(first_size + (last ? 2 * t4_numel(last->filter) : 0));
+    if (!weights)
+        return;
+    job.first = new_filter(first, weights);
+    if (last)
+        job.last = new_filter(last, weights + first_size);
+    double cycles = cycles_for_a_group(first) + (last ? cycles_for_a_group(last) : 0);
+    int parts = t4_parts_for(INT64_MAX, (double)groups * cycles);
+    choose_tiles(&job, groups, parts);
+    size_workspace(&job);
+    int64_t units = groups * job.x_tiles * job.y_tiles;
+    parts = (int)t4_min(parts, units);
+    job.workspace = new_workspaces(parts, &job.workspace_size);
     if (job.workspace)
-        t4_parallel(parts, groups * job.bands, run_units, &job);
+        t4_parallel(parts, units, run_units, &job);
     t4_deallocate(job.workspace);
+    t4_deallocate(weights);
 }
 
 void VARIANT(upfirdn2d)(Tensor4D *out, const Tensor4D *in, const T4Fir *fir) {
-    run((Job){out, in, .last = fir});
+    run((Job){out, .in = in}, fir, NULL);
 }
 
 void VARIANT(filtered_lrelu)(Tensor4D *out, const Tensor4D *in, const T4FilteredLrelu *chain) {
-    run((Job){out, in, .last = &chain->down, .chain = chain});
+    run((Job){out, in, .chain = chain}, &chain->up, &chain->down);
 }

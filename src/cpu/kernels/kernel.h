@@ -38,6 +38,22 @@ INLINE void add_run(real *sums, const real *values, int64_t count) {
         store_lanes(sums + i, load_lanes(sums + i, lanes) + load_lanes(values + i, lanes), lanes));
 }
 
+// A stretch of pixels, rows or taps, without its end.
+typedef struct {
+    int64_t begin, end;
+} Span;
+
+INLINE int64_t length_of(Span span) {
+    return span.end - span.begin;
+}
+
+// The part of `span` that is within `limits`. If there is none, it is empty but still within
+// `span`.
+INLINE Span overlap(Span span, Span limits) {
+    int64_t begin = t4_min(t4_max(span.begin, limits.begin), span.end);
+    return (Span){begin, t4_max(begin, t4_min(span.end, limits.end))};
+}
+
 // About how many cycles one pass over that many values in memory takes, for t4_parts_for().
 INLINE double pass_cycles(int64_t count) {
     return (double)count * sizeof(real) / 16;

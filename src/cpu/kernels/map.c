@@ -40,7 +40,7 @@ INLINE const real *row_of(Source source, int64_t row, vec *copies) {
             for (int k = 0; k < (inputs); k++)               \
                 in[k] = row_of(run.in[k], row, &copies[k]);  \
             for (int64_t i = 0; i < run.count; i += LANES) { \
-                Lanes lanes = run.count - i;    \
+                Lanes lanes = run.count - i;                 \
                 store_lanes(out + i, formula, lanes);        \
             }                                                \
         }                                                    \

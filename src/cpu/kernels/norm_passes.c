@@ -9,7 +9,7 @@
     for (int64_t start = 0; start < s.count; start += s.period) {              \
         const int64_t length = t4_min(s.period, s.count - start);              \
         for (int64_t i = 0, at = start; i < length; i += LANES, at += LANES) { \
-            Lanes lanes = length - i;                             \
+            Lanes lanes = length - i;                                          \
             step;                                                              \
         }                                                                      \
     }

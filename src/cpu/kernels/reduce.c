@@ -55,8 +55,8 @@ INLINE void reduce_strip(T4Reduction reduction, real *out, const real *in, int64
         UNROLL
         for (int k = 0; k < STRIP_VECTORS; k++)
             if (k * LANES < columns)
-                partial[k] = combine(reduction, partial[k],
-                                     load_lanes(in + k * LANES, columns - k * LANES));
+                partial[k] =
+                    combine(reduction, partial[k], load_lanes(in + k * LANES, columns - k * LANES));
     }
     UNROLL
     for (int k = 0; k < STRIP_VECTORS; k++)

@@ -69,8 +69,7 @@ static void resample_range(const void *arguments, T4Range range) {
             const real *x = job.x + (source_row * job.in_width + across.first) * job.channels;
             real *y = job.y + (row * job.out_width + column) * job.channels;
             if (count >= STRIP_VECTORS * LANES)
-                write_pixel(&job, y + first, x + first, down, across, STRIP_VECTORS,
-                            LANES);
+                write_pixel(&job, y + first, x + first, down, across, STRIP_VECTORS, LANES);
             else
                 for (int64_t c = first; c < job.channels; c += LANES)
                     write_pixel(&job, y + c, x + c, down, across, 1, job.channels - c);

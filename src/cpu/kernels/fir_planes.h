@@ -1,0 +1,114 @@
+// Between a channels-last tensor and lines of pixels with one plane, that is one channel of one
+// sample, in each lane.
+#ifndef T4_CPU_FIR_PLANES_H
+#define T4_CPU_FIR_PLANES_H
+
+#include "cpu/kernels/fir_filter.h"
+
+// Planes are dealt out in groups of this many, whatever the vector length, so that every
+// instruction set lays out the signs alike.
+enum { GROUP = 16 };
+// With no more channels than this a group takes its planes from several samples.
+enum { FEW_CHANNELS = 4 };
+
+// Up to LANES planes in a row, numbered sample * channels + channel.
+typedef struct {
+    int64_t group, first, count;
+    int shift; // the first one's place in the group
+    vec bias;  // added to what is read
+} Planes;
+
+INLINE int64_t group_count(T4Shape shape) {
+    int64_t batch = shape.dims[0], channels = shape.dims[1];
+    return channels <= FEW_CHANNELS ? t4_ceil_div(batch * channels, GROUP)
+                                    : batch * t4_ceil_div(channels, GROUP);
+}
+
+INLINE Span planes_of_group(T4Shape shape, int64_t group) {
+    int64_t channels = shape.dims[1], each_sample = t4_ceil_div(channels, GROUP);
+    if (channels <= FEW_CHANNELS)
+        return (Span){group * GROUP, t4_min((group + 1) * GROUP, shape.dims[0] * channels)};
+    int64_t sample = group / each_sample, first = sample * channels + group % each_sample * GROUP;
+    return (Span){first, t4_min(first + GROUP, (sample + 1) * channels)};
+}
+
+INLINE real *pixel_of(const Tensor4D *image, int64_t plane, int64_t y, int64_t x) {
+    const int64_t *dims = image->shape.dims;
+    int64_t pixel = (plane / dims[1] * dims[2] + y) * dims[3] + x;
+    return values_of(image) + pixel * dims[1] + plane % dims[1];
+}
+
+// What lies outside the image reads as 0.
+INLINE void read_row(Line row, const Tensor4D *image, const Planes *planes, int64_t y, Span x) {
+    const int64_t *dims = image->shape.dims, step = dims[1];
+    Span inside = overlap(x, (Span){0, y >= 0 && y < dims[2] ? dims[3] : 0});
+    int64_t count = length_of(inside);
+    clear_around(row, x, inside);
+    if (count == 0)
+        return;
+    row = skip(row, inside.begin - x.begin);
+    vec bias = planes->bias;
+    if (step > FEW_CHANNELS) {
+        const real *pixels = pixel_of(image, planes->first, y, inside.begin);
+        Lanes lanes = planes->count;
+        for (int64_t i = 0; i < count; i++)
+            row.first[i * row.step] = load_lanes(pixels + i * step, lanes) + bias;
+        return;
+    }
+    if (planes->count < LANES)
+        clear_around(row, inside, (Span){inside.end, inside.end});
+    for (int lane = 0; lane < planes->count; lane++) {
+        const real *pixels = pixel_of(image, planes->first + lane, y, inside.begin);
+        real *to = (real *)row.first + lane, lane_bias = bias[lane];
+        for (int64_t i = 0; i < count; i++)
+            to[i * row.step * LANES] = pixels[i * step] + lane_bias;
+    }
+}
+
+INLINE void write_row(const Tensor4D *image, Line row, const Planes *planes, int64_t y, Span x) {
+    const int64_t step = image->shape.dims[1], count = length_of(x);
+    if (step > FEW_CHANNELS) {
+        real *pixels = pixel_of(image, planes->first, y, x.begin);
+        Lanes lanes = planes->count;
+        for (int64_t i = 0; i < count; i++)
+            store_lanes(pixels + i * step, row.first[i * row.step], lanes);
+        return;
+    }
+    for (int lane = 0; lane < planes->count; lane++) {
+        real *pixels = pixel_of(image, planes->first + lane, y, x.begin);
+        for (int64_t i = 0; i < count; i++)
+            pixels[i * step] = ((const real *)row.first)[i * row.step * LANES + lane];
+    }
+}
+
+// A rectangle of a group's planes that will be needed soon. Its lines lie too far apart for the
+// processor to see them coming.
+typedef struct {
+    const real *row;
+    int64_t rows, pixels, pixel_step, row_step, last_plane;
+} Upcoming;
+
+INLINE Upcoming upcoming(const Tensor4D *image, int64_t group, Span x, Span y) {
+    const int64_t *dims = image->shape.dims;
+    x = overlap(x, (Span){0, dims[3]});
+    y = overlap(y, (Span){0, dims[2]});
+    if (dims[1] <= FEW_CHANNELS || length_of(x) == 0 || length_of(y) == 0)
+        return (Upcoming){0};
+    Span planes = planes_of_group(image->shape, group);
+    return (Upcoming){pixel_of(image, planes.begin, y.begin, x.begin),
+                      length_of(y),
+                      length_of(x),
+                      dims[1],
+                      dims[1] * dims[3],
+                      length_of(planes) - 1};
+}
+
+INLINE void prefetch_row(Upcoming *next) {
+    for (int64_t i = 0; i < next->pixels; i++) {
+        __builtin_prefetch(next->row + i * next->pixel_step + next->last_plane, 0, 2);
+    }
+    if (--next->rows > 0)
+        next->row += next->row_step;
+}
+
+#endif
