@@ -56,12 +56,9 @@ T4Shape t4_fir_result_shape(T4Shape input, const T4Fir *fir) {
     return T4_SHAPE(input.dims[0], input.dims[1], fir->y.out, fir->x.out);
 }
 
-static T4FirAxis adjoint_axis(T4FirAxis axis) {
-    return (T4FirAxis){axis.out, axis.in, axis.taps, axis.down, axis.up, axis.taps - 1 - axis.pad};
-}
-
 T4Fir t4_fir_adjoint(const T4Fir *fir, const Tensor4D *filter) {
-    return (T4Fir){adjoint_axis(fir->y), adjoint_axis(fir->x), filter, !fir->flip, fir->gain};
+    return (T4Fir){t4_fir_adjoint_axis(fir->y), t4_fir_adjoint_axis(fir->x), filter, !fir->flip,
+                   fir->gain};
 }
 
 static void upfirdn_backward(T4Backward *pass);

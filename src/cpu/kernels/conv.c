@@ -1,5 +1,6 @@
 // The three convolution kernels: states each as correlations, and picks an algorithm for those.
 #include "cpu/kernels/stage.h"
+#include "cpu/kernels/window.h"
 #include "cpu/kernels/winograd.h"
 
 // ---- Convolutions as correlations
@@ -77,6 +78,39 @@ static Correlation phase_correlation(const T4Conv *conv, int64_t phase) {
     return c;
 }
 
+// ---- Depthwise convolutions as windows
+
+typedef enum { FORWARD, INPUT_GRAD, WEIGHT_GRAD } Direction;
+
+static T4FirAxis window_axis(const T4ConvGeometry *g, int i, Direction direction) {
+    T4FirAxis axis = {g->in[i], g->out[i], g->kernel[i], 1, g->stride[i], g->pad[i]};
+    return direction == INPUT_GRAD ? t4_fir_adjoint_axis(axis) : axis;
+}
+
+// Tells whether the convolution is one that they can do.
+static bool run_as_window(const T4Conv *conv, Direction direction) {
+    const T4ConvGeometry *g = &conv->geometry;
+    bool backwards = direction == INPUT_GRAD;
+    Window w = {window_axis(g, HEIGHT, direction),
+                window_axis(g, WIDTH, direction),
+                g->batch,
+                g->in_channels,
+                .in = (backwards ? conv->y : conv->x)->data,
+                .out = (backwards ? conv->x : conv->y)->data,
+                .weights =
+                    values_of(conv->weight) + (backwards ? t4_numel(conv->weight) - g->groups : 0),
+                .tap_step = backwards ? -g->groups : g->groups};
+    bool flat =
+        g->in[DEPTH] == 1 && g->out[DEPTH] == 1 && g->kernel[DEPTH] == 1 && g->pad[DEPTH] == 0;
+    if (g->groups == 1 || g->groups != g->in_channels || g->groups != g->out_channels || !flat ||
+        conv->in_scale || g->dilation[HEIGHT] * g->dilation[WIDTH] > 1 || !window_suits(&w.y, &w.x))
+        return false;
+    Finish finish;
+    w.finish = prepare_finish(&finish, conv->epilogue, w.out, w.channels, w.y.out * w.x.out);
+    (direction == WEIGHT_GRAD ? window_weight_grad : window_filter)(&w);
+    return true;
+}
+
 // ---- The kernels
 
 // Drops the taps that see nothing but padding, as under a large dilation. Tells if there were any.
@@ -142,12 +176,13 @@ static void run_phases(Correlation *phases, int64_t count, const T4Epilogue *epi
 void VARIANT(conv_forward)(const T4Conv *conv) {
     Correlation c = forward_correlation(conv);
     drop_idle_taps(&c);
-    if (!run_on_repeated_channels(conv, VARIANT(conv_forward)))
+    if (!run_as_window(conv, FORWARD) && !run_on_repeated_channels(conv, VARIANT(conv_forward)))
         run_phases(&c, 1, conv->epilogue, false);
 }
 
 void VARIANT(conv_weight_grad)(const T4Conv *conv) {
-    if (run_on_repeated_channels(conv, VARIANT(conv_weight_grad)))
+    if (run_as_window(conv, WEIGHT_GRAD) ||
+        run_on_repeated_channels(conv, VARIANT(conv_weight_grad)))
         return;
     Correlation c = forward_correlation(conv);
     if (!is_depthwise(&c) && drop_idle_taps(&c))
@@ -157,7 +192,7 @@ void VARIANT(conv_weight_grad)(const T4Conv *conv) {
 }
 
 void VARIANT(conv_input_grad)(const T4Conv *conv) {
-    if (run_on_repeated_channels(conv, VARIANT(conv_input_grad)))
+    if (run_as_window(conv, INPUT_GRAD) || run_on_repeated_channels(conv, VARIANT(conv_input_grad)))
         return;
     const T4ConvGeometry *g = &conv->geometry;
     int64_t count = phases_along(g, DEPTH) * phases_along(g, HEIGHT) * phases_along(g, WIDTH);

@@ -2,6 +2,7 @@
 // it stays in its second-level cache: rows on the way in, then columns, and rows on the way out.
 // So a column of fine samples is made, activated and used up within the first-level cache.
 #include "cpu/kernels/fir_signs.h"
+#include "cpu/kernels/window.h"
 
 // A tile's densest grid is about this long on each side, or has this area if it is kept whole.
 enum { LONGEST_SIDE = 100, KEPT_AREA = 5000 };
@@ -311,8 +312,29 @@ static void run(Job job, const T4Fir *first, const T4Fir *last) {
     t4_deallocate(weights);
 }
 
+// A filter of a few taps is bound by memory, and so goes straight from one tensor to the other.
+enum { FEW_TAPS = 4 };
+
+static void run_as_window(Tensor4D *out, const Tensor4D *in, const T4Fir *fir) {
+    const real *filter = values_of(fir->filter);
+    vec weights[FEW_TAPS * FEW_TAPS];
+    for (int64_t tap = 0, taps = fir->x.taps; tap < taps * taps; tap++) {
+        int64_t y = t4_fir_filter_index(&fir->y, fir->flip, tap / taps);
+        int64_t x = t4_fir_filter_index(&fir->x, fir->flip, tap % taps);
+        double weight =
+            fir->filter->shape.rank == 2 ? filter[y * taps + x] : (double)filter[y] * filter[x];
+        weights[tap] = splat((real)(weight * fir->gain));
+    }
+    window_filter(&(Window){fir->y, fir->x, in->shape.dims[0], in->shape.dims[1], in->data,
+                            out->data, (real *)weights, LANES, .shared = true});
+}
+
 void VARIANT(upfirdn2d)(Tensor4D *out, const Tensor4D *in, const T4Fir *fir) {
-    run((Job){out, .in = in}, fir, NULL);
+    if (in->shape.dims[1] > FEW_CHANNELS && fir->x.taps <= FEW_TAPS &&
+        window_suits(&fir->y, &fir->x))
+        run_as_window(out, in, fir);
+    else
+        run((Job){out, .in = in}, fir, NULL);
 }
 
 void VARIANT(filtered_lrelu)(Tensor4D *out, const Tensor4D *in, const T4FilteredLrelu *chain) {

@@ -14,6 +14,13 @@ typedef struct {
     int64_t up, down, pad;
 } T4FirAxis;
 
+// The axis of the gradient, whose weights are the same in reverse.
+T4_PORTABLE T4FirAxis t4_fir_adjoint_axis(T4FirAxis axis) {
+    T4FirAxis adjoint = {axis.out,  axis.in, axis.taps,
+                         axis.down, axis.up, axis.taps - 1 - axis.pad};
+    return adjoint;
+}
+
 // The weight of tap (ky, kx) is gain * filter[ky][kx], or gain * filter[ky] * filter[kx] for a
 // filter of rank 1, where each k is first mapped by t4_fir_filter_index().
 typedef struct {
