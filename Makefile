@@ -44,6 +44,10 @@ ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512dq -mavx512bw -mavx512vl
                     -mprefer-vector-width=512
 KERNEL_SOURCES := $(wildcard src/cpu/kernels/*.c)
 
+# On x86 GCC interleaves independent chains of arithmetic only if it is asked to.
+INTERLEAVING := $(if $(shell $(CC) --version | grep clang),,-fschedule-insns -fsched-pressure)
+$(foreach name,map norm_passes,$(BUILD)/obj/kernels/$(name).%.o): private T4_CFLAGS += $(INTERLEAVING)
+
 define kernel_variant
 LIBRARY_OBJECTS += $(KERNEL_SOURCES:src/cpu/kernels/%.c=$(BUILD)/obj/kernels/%.$(1).f$(2).o)
 $(BUILD)/obj/kernels/%.$(1).f$(2).o: src/cpu/kernels/%.c $(BUILD)/flags

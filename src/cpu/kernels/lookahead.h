@@ -4,6 +4,12 @@
 
 #include "cpu/kernels/kernel.h"
 
+// Prefetches what lies `count` values on, which may be outside the tensor.
+INLINE void prefetch_beyond(const real *values, int64_t count) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): such a pointer may not even be formed
+    __builtin_prefetch((const void *)((uintptr_t)values + count * sizeof(real)));
+}
+
 // Memory that will be needed soon. Each step of a loop prefetches a few lines of it, so that
 // the wait for memory overlaps the arithmetic.
 typedef struct {

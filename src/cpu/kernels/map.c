@@ -28,22 +28,19 @@ INLINE const real *row_of(Source source, int64_t row, vec *copies) {
     return (const real *)copies;
 }
 
-#define DEFINE_RUN(function, inputs, formula)                \
-    static void function(const Run *arguments) {             \
-        const Run run = *arguments;                          \
-        const real p = run.p, q = run.q;                     \
-        vec copies[inputs] = {0};                            \
-        for (int64_t row = 0; row < run.rows; row++) {       \
-            real *out = run.out + row * run.row_stride;      \
-            const real *in[inputs];                          \
-            UNROLL                                           \
-            for (int k = 0; k < (inputs); k++)               \
-                in[k] = row_of(run.in[k], row, &copies[k]);  \
-            for (int64_t i = 0; i < run.count; i += LANES) { \
-                Lanes lanes = run.count - i;                 \
-                store_lanes(out + i, formula, lanes);        \
-            }                                                \
-        }                                                    \
+#define DEFINE_RUN(function, inputs, formula)                     \
+    static void function(const Run *arguments) {                  \
+        const Run run = *arguments;                               \
+        const real p = run.p, q = run.q;                          \
+        vec copies[inputs] = {0};                                 \
+        for (int64_t row = 0; row < run.rows; row++) {            \
+            real *out = run.out + row * run.row_stride;           \
+            const real *in[inputs];                               \
+            UNROLL                                                \
+            for (int k = 0; k < (inputs); k++)                    \
+                in[k] = row_of(run.in[k], row, &copies[k]);       \
+            STORE_EACH_VECTOR(out, i, lanes, run.count, formula); \
+        }                                                         \
     }
 #define INPUT(k) load_lanes(in[k] + i * run.in[k].step, lanes)
 #define INPUTS_1 INPUT(0), splat(0), splat(0)

@@ -155,6 +155,29 @@ INLINE void store_lanes(real *to, vec value, Lanes lanes) {
         }                                                 \
     } while (0)
 
+// out[i] = formula, for a long chain of arithmetic. The processor looks too few instructions ahead
+// to overlap such chains, so the compiler is given several to interleave.
+enum { ABREAST = BY_PRECISION(VEC_REGISTERS / 8, 1) };
+
+#define STORE_EACH_VECTOR(out, i, lanes, count, formula)                                     \
+    do {                                                                                     \
+        const int64_t end_ = (count);                                                        \
+        int64_t first_ = 0;                                                                  \
+        for (; ABREAST > 1 && first_ + ABREAST * LANES <= end_; first_ += ABREAST * LANES) { \
+            vec results_[ABREAST];                                                           \
+            UNROLL                                                                           \
+            for (int k_ = 0; k_ < ABREAST; k_++) {                                           \
+                const int64_t i = first_ + k_ * LANES, lanes = LANES;                        \
+                results_[k_] = formula;                                                      \
+            }                                                                                \
+            UNROLL                                                                           \
+            for (int k_ = 0; k_ < ABREAST; k_++)                                             \
+                store((out) + first_ + k_ * LANES, results_[k_]);                            \
+        }                                                                                    \
+        for (int64_t i = first_, lanes; (lanes = end_ - i) > 0; i += LANES)                  \
+            store_lanes((out) + i, formula, lanes);                                          \
+    } while (0)
+
 // `value` in the first `count` lanes, and `filler` in the others.
 INLINE vec keep_first(int64_t count, vec value, vec filler) {
     return count >= LANES ? value : pick(lane_numbers() < (lane_int)count, value, filler);

@@ -170,10 +170,10 @@ INLINE void sum_row(const Window *shared, const Row *given, Form form) {
     static void kind##_##taps##_##up##_##down(const Window *window, const Row *row) { \
         kind##_row(window, row, (Form){taps, up, down});                              \
     }
-#define DEFINE_SLIDES(taps)                                           \
-    DEFINE_SLIDE(filter, taps, 1, 1)                                  \
-    DEFINE_SLIDE(filter, taps, 1, 2) DEFINE_SLIDE(filter, taps, 2, 1) \
-        DEFINE_SLIDE(sum, taps, 1, 1) DEFINE_SLIDE(sum, taps, 1, 2)
+#define DEFINE_SLIDES(taps)          \
+    DEFINE_SLIDE(filter, taps, 1, 1) \
+    DEFINE_SLIDE(filter, taps, 1, 2) \
+    DEFINE_SLIDE(filter, taps, 2, 1) DEFINE_SLIDE(sum, taps, 1, 1) DEFINE_SLIDE(sum, taps, 1, 2)
 SIZES(DEFINE_SLIDES)
 
 static const struct {
