@@ -2,6 +2,7 @@
 // computes one of them from the other two. The gradient of any is again one of the three.
 #include "ops/bias_act.h"
 #include "ops/conv_geometry.h"
+#include "ops/product.h"
 
 typedef enum { X, WEIGHT, Y, SCALE } Role;
 
@@ -100,6 +101,49 @@ static void conv_backward(T4Backward *pass) {
     }
 }
 
+// ---- A pointwise convolution has few weights. Scaling those for each sample, and finding the
+// scales' gradients from theirs, is less work than doing so with the pixels.
+
+typedef struct {
+    Tensor4D *x, *weights; // [N, in, out]
+    T4Shape shape;
+} Pointwise;
+
+// On a GPU a matrix product would lose the convolutions' TF32.
+static bool scales_weights(const Call *call, const T4ConvOptions *o) {
+    const T4ConvGeometry *g = &call->form.geometry;
+    bool pointwise = call->form.result == Y && g->groups == 1;
+    for (int i = 0; i < T4_SPATIAL_AXES; i++)
+        pointwise &=
+            g->kernel[i] == 1 && g->stride[i] == 1 && g->pad[i] == 0 && g->in[i] == g->out[i];
+    return pointwise && (o->in_scale || o->out_scale) && call->tensors[X]->device == T4_CPU &&
+           t4_count_from(call->tensors[X]->shape, 2) > 2 * t4_min(g->in_channels, g->out_channels);
+}
+
+static Tensor4D *multiply_pixels(const void *arguments, const T4Epilogue *epilogue) {
+    const Pointwise *p = arguments;
+    const int64_t *dims = p->x->shape.dims, pixels = t4_count_from(p->shape, 2);
+    Tensor4D *rows = t4_transpose(t4_reshape(p->x, T4_SHAPE(dims[0], dims[1], pixels)), 1, 2);
+    return t4_reshape(t4_transpose(t4_stack_product(rows, p->weights, epilogue), 1, 2), p->shape);
+}
+
+static Tensor4D *with_scaled_weights(const Call *call, Tensor4D *in_scale,
+                                     T4BiasActOptions epilogue) {
+    const T4ConvGeometry *g = &call->form.geometry;
+    Pointwise p = {t4_in_layout(call->tensors[X], layout_of(&call->form, X)),
+                   t4_reshape(call->tensors[WEIGHT], T4_SHAPE(1, g->out_channels, g->in_channels)),
+                   shape_of(&call->form, Y)};
+    if (!t4_check_scale("out_scale", epilogue.out_scale, p.shape))
+        return NULL;
+    p.weights = t4_contiguous(t4_transpose(p.weights, 1, 2));
+    if (in_scale)
+        p.weights = t4_mul(p.weights, t4_unsqueeze(in_scale, 2));
+    if (epilogue.out_scale)
+        p.weights = t4_mul(p.weights, t4_unsqueeze(epilogue.out_scale, 1));
+    epilogue.out_scale = NULL;
+    return p.x ? t4_produce_fused(multiply_pixels, &p, p.shape, epilogue) : NULL;
+}
+
 // ---- Public functions
 
 // i8 goes through f64, where its sums are exact but for Winograd's rounding.
@@ -124,6 +168,8 @@ static Tensor4D *fused(Call *call, const T4ConvOptions *o) {
     call->tensors[SCALE] = o->in_scale;
     T4BiasActOptions epilogue = {o->out_scale, o->addend, o->bias, o->act,
                                  o->alpha,     o->gain,   o->clamp};
+    if (scales_weights(call, o))
+        return with_scaled_weights(call, o->in_scale, epilogue);
     return t4_produce_fused(convolve, call, shape_of(&call->form, call->form.result), epilogue);
 }
 

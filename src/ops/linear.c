@@ -2,6 +2,7 @@
 #include "tensor4d/linear.h"
 
 #include "ops/bias_act.h"
+#include "ops/product.h"
 
 #include <inttypes.h>
 
@@ -41,6 +42,10 @@ static Tensor4D *multiply(const void *arguments, const T4Epilogue *epilogue) {
     return t4_record(out, &(T4Record){"matmul", product_backward, .inputs = {a, b},
                                       .saved = {t4_tracked(b) ? a : NULL, t4_tracked(a) ? b : NULL},
                                       T4_ATTRIBUTES(column_major)});
+}
+
+Tensor4D *t4_stack_product(Tensor4D *a, Tensor4D *b, const T4Epilogue *epilogue) {
+    return multiply(&(Factors){a, b}, epilogue);
 }
 
 static Tensor4D *transposed(Tensor4D *matrix) {

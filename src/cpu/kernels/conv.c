@@ -128,49 +128,51 @@ static bool drop_idle_taps(Correlation *c) {
     return tap_count(c) < all;
 }
 
-static void run_one(Correlation *c, const Stage *stage, bool weight_grad) {
-    Winograd winograd;
-    if (plan_winograd(&winograd, c)) {
-        (weight_grad ? winograd_weight_grad : winograd_correlate)(&winograd);
-        return;
+// A correlation that Winograd takes is done. The others move to the front, and are counted.
+static int64_t run_winograd(Correlation *phases, int64_t count, bool weight_grad) {
+    int64_t left = 0;
+    for (int64_t i = 0; i < count; i++) {
+        Winograd winograd;
+        if (plan_winograd(&winograd, &phases[i]))
+            (weight_grad ? winograd_weight_grad : winograd_correlate)(&winograd);
+        else
+            phases[left++] = phases[i];
     }
-    read_from_stage(c, stage);
-    (weight_grad ? direct_weight_grad : direct_correlate)(c);
-}
-
-static void run_depthwise(Correlation *phases, int64_t count, const Stage *stage,
-                          bool weight_grad) {
-    for (int64_t i = 0; i < count; i++)
-        read_from_stage(&phases[i], stage);
-    if (weight_grad)
-        depthwise_weight_grad(phases);
-    else
-        depthwise_correlate(phases, count);
+    return left;
 }
 
 // The phases share one input, and so one stage.
-static void run_phases(Correlation *phases, int64_t count, const T4Epilogue *epilogue,
-                       bool weight_grad) {
+static void run_staged(Correlation *phases, int64_t count, bool weight_grad) {
     const Correlation source = *phases;
-    const Axis *axes = source.axes;
-    Finish prepared;
-    const Finish *finish =
-        prepare_finish(&prepared, epilogue, source.out, source.out_channels,
-                       axes[DEPTH].out_size * axes[HEIGHT].out_size * axes[WIDTH].out_size);
     Stage stage = unpadded_stage(&source);
-    for (Correlation *c = phases; c < phases + count; c++) {
-        c->finish = finish;
-        if (!plan_winograd(&(Winograd){0}, c))
-            extend_stage(&stage, c);
-    }
+    for (int64_t i = 0; i < count; i++)
+        extend_stage(&stage, &phases[i]);
     if (!fill_stage(&stage))
         return;
-    if (is_depthwise(&source))
-        run_depthwise(phases, count, &stage, weight_grad);
-    else
+    for (int64_t i = 0; i < count; i++)
+        read_from_stage(&phases[i], &stage);
+    if (!is_depthwise(&source))
         for (int64_t i = 0; i < count; i++)
-            run_one(&phases[i], &stage, weight_grad);
+            (weight_grad ? direct_weight_grad : direct_correlate)(&phases[i]);
+    else if (weight_grad)
+        depthwise_weight_grad(phases);
+    else
+        depthwise_correlate(phases, count);
     t4_deallocate(stage.data);
+}
+
+static void run_phases(Correlation *phases, int64_t count, const T4Epilogue *epilogue,
+                       bool weight_grad) {
+    const Axis *axes = phases->axes;
+    Finish prepared;
+    const Finish *finish =
+        prepare_finish(&prepared, epilogue, phases->out, phases->out_channels,
+                       axes[DEPTH].out_size * axes[HEIGHT].out_size * axes[WIDTH].out_size);
+    for (int64_t i = 0; i < count; i++)
+        phases[i].finish = finish;
+    count = run_winograd(phases, count, weight_grad);
+    if (count > 0)
+        run_staged(phases, count, weight_grad);
 }
 
 void VARIANT(conv_forward)(const T4Conv *conv) {

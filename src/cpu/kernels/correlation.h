@@ -65,13 +65,7 @@ INLINE int64_t out_offset(const Correlation *c, int64_t sample, int64_t z, int64
     return pixel * c->out_channels;
 }
 
-// ---- direct.c: an implicit product. No tap may fall outside the input.
-
-// Only then does it take an in_scale.
-INLINE bool scales_weights(const Correlation *c) {
-    return c->groups == 1 && tap_count(c) == 1 && c->weight_out_step == 1 &&
-           c->weight_in_step == c->out_channels && result_count(c) > 2 * c->batch * c->out_channels;
-}
+// ---- direct.c: an implicit product. No tap may fall outside the input, and it takes no in_scale.
 
 #define direct_correlate VARIANT(direct_correlate)
 void direct_correlate(const Correlation *c);

@@ -71,66 +71,6 @@ static Product weight_product(const Correlation *c) {
                      .c_batch = c->weight_group_step};
 }
 
-// ---- A pointwise convolution has few weights, and scaling those for each sample is less work
-// than scaling its input
-
-typedef struct {
-    const Correlation *c;
-    real *weights; // [batch, in, out]
-} Scaled;
-
-static void scale_weights(const void *job, T4Range range) {
-    const Correlation *c = ((const Scaled *)job)->c;
-    const real *weights = walks_of(c).weight;
-    for (int64_t row = range.begin; row < range.end; row++) {
-        real *to = ((const Scaled *)job)->weights + row * c->out_channels;
-        const real *from = weights + row % c->in_channels * c->weight_in_step;
-        FOR_EACH_VECTOR(n, lanes, c->out_channels,
-                        store_lanes(to + n, load_lanes(from + n, lanes) * c->in_scale[row], lanes));
-    }
-}
-
-static void add_scaled_gradients(const void *job, T4Range range) {
-    const Correlation *c = ((const Scaled *)job)->c;
-    const real *gradients = ((const Scaled *)job)->weights;
-    real *weights = walks_of(c).weight;
-    for (int64_t channel = range.begin; channel < range.end; channel++) {
-        for (int64_t n = 0; n < c->out_channels; n += LANES) {
-            Lanes lanes = c->out_channels - n;
-            vec sum = splat(0);
-            for (int64_t row = channel; row < c->batch * c->in_channels; row += c->in_channels)
-                sum += c->in_scale[row] * load_lanes(gradients + row * c->out_channels + n, lanes);
-            store_lanes(weights + channel * c->weight_in_step + n, sum, lanes);
-        }
-    }
-}
-
-static void multiply_each_sample(const Correlation *c, bool weight_grad) {
-    int64_t size = c->in_channels * c->out_channels, rows = c->batch * c->in_channels;
-    Scaled job = {c, new_workspace(c->batch * size)};
-    if (!job.weights)
-        return;
-    Correlation one = *c;
-    one.batch = 1;
-    Product p = weight_grad ? weight_product(&one) : forward_product(&one);
-    p.batch = c->batch;
-    p.a_batch = in_offset(c, 1, 0, 0, 0);
-    p.b_batch = p.c_batch = out_offset(c, 1, 0, 0, 0) - out_offset(c, 0, 0, 0, 0);
-    int parts = t4_parts_for(c->in_channels, pass_cycles(c->batch * size));
-    if (weight_grad) {
-        p.c = job.weights;
-        p.c_batch = size;
-        run_product(p);
-        t4_parallel(parts, c->in_channels, add_scaled_gradients, &job);
-    } else {
-        p.b = job.weights;
-        p.b_batch = size;
-        t4_parallel(parts, rows, scale_weights, &job);
-        run_product(p);
-    }
-    t4_deallocate(job.weights);
-}
-
 // ---- With few channels on both sides, neighbouring results count as one with more channels. Its
 // filter is wider, and holds a shifted copy of the real one for each of them.
 
@@ -190,10 +130,6 @@ static void relate_weights(const Correlation *c, const Correlation *wide, bool g
 }
 
 void direct_correlate(const Correlation *c) {
-    if (c->in_scale) {
-        multiply_each_sample(c, false);
-        return;
-    }
     int64_t count = results_to_join(c);
     if (count == 1) {
         run_product(forward_product(c));
@@ -217,10 +153,6 @@ void direct_correlate(const Correlation *c) {
 }
 
 void direct_weight_grad(const Correlation *c) {
-    if (c->in_scale) {
-        multiply_each_sample(c, true);
-        return;
-    }
     int64_t count = results_to_join(c);
     if (count == 1) {
         run_product(weight_product(c));

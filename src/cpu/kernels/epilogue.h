@@ -4,39 +4,49 @@
 
 #include "cpu/kernels/kernel.h"
 
+// A leaky ReLU with gain and clamp. A plain ReLU's `lowest` is 0, which keeps -inf from meeting 0.
+typedef struct {
+    real lowest, gain, negative_gain, clamp;
+} Activation;
+
+// The same as leaky_clamp_value() in fewer instructions.
+INLINE vec activate(vec z, Activation a) {
+    z = at_least(z, splat(a.lowest)) * pick(z > 0, splat(a.gain), splat(a.negative_gain));
+    return at_most(at_least(z, splat(-a.clamp)), splat(a.clamp));
+}
+
+// With up to this many channels, whole pixels that follow each other are finished as one run.
+enum { FLAT_CHANNELS = 64 };
+
 typedef struct {
     real *out;
     const real *in; // where the values are read; usually `out`
     const real *scale, *addend, *bias;
     int64_t channels, sample_size;
     bool addend_per_pixel;
-    real slope, gain, clamp;
+    bool activates;
+    Activation activation;
+    double per_pixel, per_sample; // products with these are faster than divisions
+    real cyclic_bias[FLAT_CHANNELS + LANE_COUNT];
 } Finish;
-
-enum { SHORTEST_PERIOD = 8 * LANE_COUNT, LONGEST_PERIOD = 2048 };
-
-// A run of whole pixels that is whole vectors too, and long enough for a loop; or else one pixel.
-INLINE int64_t vector_period(int64_t channels) {
-    int64_t period = channels;
-    while (period % LANES || period < SHORTEST_PERIOD)
-        period *= 2;
-    return period <= LONGEST_PERIOD ? period : channels;
-}
 
 // Fills `finish` and returns it, or returns NULL if there is no epilogue.
 #define prepare_finish VARIANT(prepare_finish)
 const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *out,
                              int64_t channels, int64_t pixels);
 
-// Whether there is at most a bias and a ReLU, which products apply in their registers.
+// Whether there is at most a bias and an activation, which products apply in their registers.
 INLINE bool is_simple(const Finish *f) {
-    return f && !f->scale && !f->addend && f->gain == 1 && f->clamp == INFINITY &&
-           (f->slope == 0 || f->slope == 1);
+    return f && !f->scale && !f->addend;
 }
 
 // Finishes `width` channels, from `channel` on, of the pixels that start at pixels + offsets[i].
+// The offsets rise.
 #define finish_pixels VARIANT(finish_pixels)
 void finish_pixels(const Finish *finish, const real *pixels, const int64_t *offsets, int64_t count,
                    int64_t channel, int64_t width);
+// The same for all channels of pixels that follow each other.
+#define finish_run VARIANT(finish_run)
+void finish_run(const Finish *finish, const real *first, int64_t pixels);
 
 #endif

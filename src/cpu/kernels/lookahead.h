@@ -21,7 +21,7 @@ enum { LOOKAHEADS = 2 };
 
 // Moves the end on, and spreads what is left over about `steps` steps.
 INLINE void look_ahead(Lookahead *ahead, const real *from, const real *to, int64_t steps) {
-    if (!ahead->next || ahead->next < (const char *)from)
+    if (!ahead->next || ahead->next < (const char *)from || ahead->next > (const char *)to)
         ahead->next = (const char *)from;
     ahead->end = (const char *)to;
     ahead->bytes_a_step = t4_min(t4_round_up((ahead->end - ahead->next) / steps + 1, 64), 2048);

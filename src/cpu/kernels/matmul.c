@@ -41,5 +41,5 @@ void VARIANT(matmul)(Tensor4D *out, const Tensor4D *a, const Tensor4D *b,
     Tensor4D left = transposed(b), right = transposed(a);
     multiply(out->data, &left, &right, NULL);
     if (finish)
-        finish_pixels(finish, out->data, &(int64_t){0}, 1, 0, columns);
+        finish_run(finish, out->data, t4_numel(out) / columns);
 }

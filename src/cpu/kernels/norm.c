@@ -3,11 +3,9 @@
 // layout is planar, for one.
 #include "cpu/kernels/norm.h"
 
-#include "cpu/kernels/epilogue.h"
-
 #include <string.h>
 
-enum { CHUNK_PERIODS = 128 };
+enum { CHUNK_PERIODS = 128, SHORTEST_PERIOD = 8 * LANE_COUNT, LONGEST_PERIOD = 2048 };
 
 // What each chunk leaves for each channel. The sums of the forward pass are taken about a
 // rough centre, so a large mean cancels before anything is squared.
@@ -35,6 +33,14 @@ typedef struct Job {
     int64_t rows_size;
     double *totals; // [4, channels] for each part
 } Job;
+
+// A run of whole pixels that is whole vectors too, and long enough for a loop; or else one pixel.
+static int64_t vector_period(int64_t channels) {
+    int64_t period = channels;
+    while (period % LANES || period < SHORTEST_PERIOD)
+        period *= 2;
+    return period <= LONGEST_PERIOD ? period : channels;
+}
 
 static int64_t totals_size(const Job *job) {
     return t4_round_up(4 * job->channels, 8);

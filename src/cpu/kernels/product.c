@@ -38,8 +38,8 @@ typedef struct {
     T4Range ranges[2];
 } Area;
 
-// Has the next `tiles` tiles prefetch an area, if it lies close together.
-static void look_at(Lookahead *ahead, Area area, int64_t tiles) {
+// Has an area prefetched in so many steps, if it lies close together.
+static void look_at(Lookahead *ahead, Area area, int64_t steps) {
     int64_t first = 0, last = 0, count = 1, offset = 0;
     for (int i = 0; i < 2; i++) {
         if (area.ranges[i].begin >= area.ranges[i].end)
@@ -51,11 +51,12 @@ static void look_at(Lookahead *ahead, Area area, int64_t tiles) {
         count *= area.ranges[i].end - area.ranges[i].begin;
     }
     if (last > first && last - first < 2 * count)
-        look_ahead(ahead, area.data + first, area.data + last + 1, tiles);
+        look_ahead(ahead, area.data + first, area.data + last + 1, steps);
 }
 
-static int64_t tiles_in(const Plan *plan, int64_t rows, T4Range columns) {
-    return t4_ceil_div(rows, 8) * t4_ceil_div(columns.end - columns.begin, plan->width);
+static int64_t steps_in(const Plan *plan, const Block *block, int64_t rows) {
+    return prefetches_in(rows, block->depth.end - block->depth.begin) *
+           t4_ceil_div(block->columns.end - block->columns.begin, plan->width);
 }
 
 // Fetches what this block's tiles leave the most to wait for: the next block or, if there are many
@@ -63,39 +64,38 @@ static int64_t tiles_in(const Plan *plan, int64_t rows, T4Range columns) {
 static bool look_at_next_block(const Plan *plan, Lookahead *ahead, const Block *block,
                                const Block *next) {
     const Product *p = &plan->product;
-    int64_t rows = block->rows.end - block->rows.begin,
-            tiles = tiles_in(plan, rows, block->columns);
+    int64_t rows = block->rows.end - block->rows.begin, steps = steps_in(plan, block, rows);
     if (!next || (rows > FEW_ROWS && p->a_rows.stride[T4_WALK_AXES - 1] != 1))
         return false;
     T4Walk columns = t4_straight_walk(p->columns, p->b_step);
     look_at(&ahead[0],
-            (Area){p->a + block->index * p->a_batch,
+            (Area){p->a + next->index * p->a_batch,
                    {&p->a_rows, &p->a_depth},
                    {next->rows, next->depth}},
-            tiles);
+            steps);
     look_at(&ahead[1],
-            (Area){p->b + block->index * p->b_batch,
+            (Area){p->b + next->index * p->b_batch,
                    {&p->b_depth, &columns},
                    {next->depth, next->columns}},
-            tiles);
+            steps);
     return true;
 }
 
 static void look_at_next_rows(const Plan *plan, Lookahead *ahead, const Block *block, int64_t row) {
     const Product *p = &plan->product;
-    int64_t tiles = tiles_in(plan, ROW_BLOCK, block->columns);
+    int64_t steps = steps_in(plan, block, ROW_BLOCK);
     T4Range rows = {0, row + ROW_BLOCK, t4_min(row + 2 * (int64_t)ROW_BLOCK, block->rows.end)};
     T4Walk columns = t4_straight_walk(p->columns, 1);
     look_at(
         &ahead[0],
         (Area){p->a + block->index * p->a_batch, {&p->a_rows, &p->a_depth}, {rows, block->depth}},
-        tiles);
+        steps);
     if (!plan->partials)
         look_at(&ahead[1],
                 (Area){p->c + block->index * p->c_batch,
                        {&p->c_rows, &columns},
                        {rows, block->columns}},
-                tiles);
+                steps);
 }
 
 static void multiply_panels(const Plan *plan, const Block *block, Panel panel) {
@@ -112,7 +112,8 @@ static void multiply_panels(const Plan *plan, const Block *block, Panel panel) {
                                  a_rows, a_depth);
 #endif
     real *c = panel.c;
-    panel.rectify = block->is_last && is_simple(finish) && finish->slope == 0;
+    panel.activation =
+        block->is_last && is_simple(finish) && finish->activates ? &finish->activation : NULL;
     for (int64_t n = first; n < end; n += plan->width) {
         panel.b = block->packed
                       ? block->packed + (n - first) * (block->depth.end - block->depth.begin)
@@ -189,26 +190,29 @@ static Block share_of_task(const Plan *plan, int64_t task) {
     return whole;
 }
 
-// Without any depth there is still one block, which writes zeros.
-static void multiply_task(const Plan *plan, int64_t task, real *packed) {
-    Block whole = share_of_task(plan, task);
-    whole.packed = packed;
-    Block block = block_at(plan, &whole, whole.columns.begin, whole.depth.begin);
-    while (block.columns.begin < whole.columns.end) {
-        Block next = block.is_last ? block_at(plan, &whole, block.columns.end, whole.depth.begin)
-                                   : block_at(plan, &whole, block.columns.begin, block.depth.end);
-        if (packed)
+// Without any depth there is still one block, which writes zeros. `following` starts the next task.
+static void multiply_task(const Plan *plan, const Block *whole, const Block *following) {
+    Block block = block_at(plan, whole, whole->columns.begin, whole->depth.begin);
+    while (block.columns.begin < whole->columns.end) {
+        Block next = block.is_last ? block_at(plan, whole, block.columns.end, whole->depth.begin)
+                                   : block_at(plan, whole, block.columns.begin, block.depth.end);
+        if (block.packed)
             pack_block(plan, &block);
-        multiply_block(plan, &block, next.columns.begin < whole.columns.end ? &next : NULL);
+        multiply_block(plan, &block, next.columns.begin < whole->columns.end ? &next : following);
         block = next;
     }
 }
 
 static void multiply_range(const void *job, T4Range range) {
     const Plan *plan = job;
-    real *packed = plan->packed ? plan->packed + range.part * plan->packed_size : NULL;
-    for (int64_t task = range.begin; task < range.end; task++)
-        multiply_task(plan, task, packed);
+    Block next = share_of_task(plan, range.begin);
+    for (int64_t task = range.begin; task < range.end; task++) {
+        Block whole = next;
+        whole.packed = plan->packed ? plan->packed + range.part * plan->packed_size : NULL;
+        next = share_of_task(plan, t4_min(task + 1, range.end - 1));
+        Block following = block_at(plan, &next, next.columns.begin, next.depth.begin);
+        multiply_task(plan, &whole, task + 1 < range.end ? &following : NULL);
+    }
 }
 
 static void add_partials(const void *job, T4Range range) {

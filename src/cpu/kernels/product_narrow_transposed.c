@@ -10,10 +10,10 @@ enum { TALLEST = 4, WIDEST = VEC_REGISTERS == 32 ? 5 : 2, DEPTH_BLOCK = 64 };
 typedef struct {
     const Product *product;
     int64_t depth, run, runs, padded_run;
-    int64_t *run_offsets;
+    int64_t *run_offsets, *c_rows;
     real *sums; // for each part: [columns, runs, padded_run]
     int64_t sums_size;
-    int parts;
+    int parts; // of one product's depth
 } Job;
 
 // A block of the depth, for some rows and columns.
@@ -91,7 +91,7 @@ static void multiply_range(const void *context, T4Range range) {
     }
 }
 
-static void write_results(const Job *job, const int64_t *c_rows) {
+static void write_results(const Job *job) {
     const Product *p = job->product;
     const real *sums = job->sums;
     for (int part = 1; part < job->parts; part++)
@@ -99,7 +99,22 @@ static void write_results(const Job *job, const int64_t *c_rows) {
     for (int64_t n = 0; n < p->columns; n++)
         for (int64_t r = 0; r < job->runs; r++, sums += job->padded_run)
             for (int64_t i = 0; i < job->run; i++)
-                p->c[c_rows[r * job->run + i] + n] = sums[i];
+                p->c[job->c_rows[r * job->run + i] + n] = sums[i];
+}
+
+static void multiply_products(const void *context, T4Range range) {
+    Job job = *(const Job *)context;
+    const Product *all = job.product;
+    Product one = *all;
+    job.product = &one;
+    job.sums += range.part * job.sums_size;
+    for (int64_t index = range.begin; index < range.end; index++) {
+        one.a = all->a + index * all->a_batch;
+        one.b = all->b + index * all->b_batch;
+        one.c = all->c + index * all->c_batch;
+        t4_parallel(job.parts, job.depth, multiply_range, &job);
+        write_results(&job);
+    }
 }
 
 bool run_narrow_transposed_product(const Product *p) {
@@ -115,23 +130,19 @@ bool run_narrow_transposed_product(const Product *p) {
     if (cycles >= 1.2 * product_cycles(rows, job.depth, p->columns))
         return false;
 
-    job.parts = t4_parts_for(job.depth, cycles);
+    // Threads take whole products if there are enough, and else share each.
+    int threads = t4_parts_for(p->batch * job.depth, (double)p->batch * cycles);
+    bool whole = p->batch % threads == 0 || p->batch >= 4 * (int64_t)threads;
+    job.parts = whole ? 1 : t4_parts_for(job.depth, cycles);
     job.sums_size = p->columns * job.runs * job.padded_run;
-    job.sums = new_workspaces(job.parts, &job.sums_size);
+    job.sums = new_workspaces(threads, &job.sums_size);
     job.run_offsets = t4_allocate_raw(job.runs + rows, sizeof(int64_t));
     if (job.sums && job.run_offsets) {
         for (int64_t r = 0; r < job.runs; r++)
             t4_walk_offsets(&p->a_rows, r * run, 1, &job.run_offsets[r]);
-        t4_walk_offsets(&p->c_rows, 0, rows, job.run_offsets + job.runs);
-        Product one = *p;
-        job.product = &one;
-        for (int64_t index = 0; index < p->batch; index++) {
-            one.a = p->a + index * p->a_batch;
-            one.b = p->b + index * p->b_batch;
-            one.c = p->c + index * p->c_batch;
-            t4_parallel(job.parts, job.depth, multiply_range, &job);
-            write_results(&job, job.run_offsets + job.runs);
-        }
+        job.c_rows = job.run_offsets + job.runs;
+        t4_walk_offsets(&p->c_rows, 0, rows, job.c_rows);
+        t4_parallel(whole ? threads : 1, p->batch, multiply_products, &job);
     }
     t4_deallocate(job.run_offsets);
     t4_deallocate(job.sums);

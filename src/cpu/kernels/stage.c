@@ -8,7 +8,7 @@ Stage unpadded_stage(const Correlation *c) {
 }
 
 void extend_stage(Stage *stage, const Correlation *c) {
-    stage->needed |= c->in_scale && !scales_weights(c);
+    stage->needed |= c->in_scale != NULL;
     for (int i = 0; i < AXES && tap_count(c) > 0 && !is_depthwise(c); i++) {
         const Axis *axis = &c->axes[i];
         int64_t last =

@@ -7,7 +7,8 @@ INLINE void store_tile(const Panel *panel, int64_t first_row, vec sums[TALLEST][
     real *c = panel->c;
     const int64_t *c_rows = panel->c_rows + first_row, rows = panel->rows - first_row;
     bool accumulate = panel->accumulate;
-    vec low = splat(panel->rectify ? 0 : -INFINITY);
+    const bool activates = panel->activation != NULL;
+    const Activation activation = activates ? *panel->activation : (Activation){0};
     UNROLL
     for (int m = 0; m < height; m++) {
         if (m >= rows)
@@ -17,8 +18,24 @@ INLINE void store_tile(const Panel *panel, int64_t first_row, vec sums[TALLEST][
         for (int v = 0; v < vectors; v++) {
             Lanes lanes = v == vectors - 1 ? tail : LANES;
             vec sum = accumulate ? sums[m][v] + load_lanes(row + v * LANES, lanes) : sums[m][v];
-            store_lanes(row + v * LANES, at_least(sum, low), lanes);
+            store_lanes(row + v * LANES, activates ? activate(sum, activation) : sum, lanes);
         }
+    }
+}
+
+INLINE void add_step(vec sums[TALLEST][PANEL_VECTORS], const real *const *a, int64_t offset,
+                     const real *b, int height, int vectors, bool paired) {
+    vec b_row[PANEL_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        b_row[v] = load(b + v * LANES);
+    UNROLL
+    for (int m = 0; m < height; m++) {
+        vec factor = splat(a[m][offset]);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            sums[m][v] = paired ? add_pair_products(sums[m][v], factor, b_row[v])
+                                : sums[m][v] + factor * b_row[v];
     }
 }
 
@@ -42,9 +59,6 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
             sums[m][v] = bias[v];
     }
 
-    for (int i = 0; panel->ahead && i < LOOKAHEADS; i++)
-        prefetch_some(&panel->ahead[i]);
-
     for (int64_t m = 0; panel->accumulate && m < t4_min(height, rows); m++) {
         UNROLL
         for (int v = 0; v < vectors; v += 64 / VEC_BYTES)
@@ -53,19 +67,12 @@ INLINE void multiply_tile(const Panel *panel, int64_t first_row, int height, int
 
     const real *b = panel->b;
     const int64_t b_stride = panel->b_stride, *end = panel->a_depth + panel->depth;
-    for (const int64_t *offset = panel->a_depth; offset != end; offset++, b += b_stride) {
-        vec b_row[PANEL_VECTORS];
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            b_row[v] = load(b + v * LANES);
-        UNROLL
-        for (int m = 0; m < height; m++) {
-            vec factor = splat(a[m][*offset]);
-            UNROLL
-            for (int v = 0; v < vectors; v++)
-                sums[m][v] = paired ? add_pair_products(sums[m][v], factor, b_row[v])
-                                    : sums[m][v] + factor * b_row[v];
-        }
+    for (const int64_t *offset = panel->a_depth; offset != end;) {
+        for (int i = 0; panel->ahead && i < LOOKAHEADS; i++)
+            prefetch_some(&panel->ahead[i]);
+        const int64_t *pause = offset + t4_min(end - offset, PREFETCH_DEPTH);
+        for (; offset != pause; offset++, b += b_stride)
+            add_step(sums, a, *offset, b, height, vectors, paired);
     }
 
     store_tile(panel, first_row, sums, height, vectors, tail);

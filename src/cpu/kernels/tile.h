@@ -2,12 +2,14 @@
 #ifndef T4_CPU_TILE_H
 #define T4_CPU_TILE_H
 
+#include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/simd_bf16.h"
 
 enum {
     PANEL_VECTORS = VEC_REGISTERS / 8, // the most columns of a tile, in vectors
     TILE_ROWS = 24,                    // a multiple of every tile's height
+    PREFETCH_DEPTH = 64,               // a tile prefetches once in so many steps
 };
 
 // c[c_rows[m] + n] (+)= the sum over k of a[a_rows[m] + a_depth[k]] * b[k * b_stride + n]
@@ -23,10 +25,10 @@ typedef struct {
     const int64_t *c_rows;
     int64_t rows, depth, columns;
     bool accumulate;
-    bool paired;      // each value of a and b is two steps of the depth, in bf16
-    const real *bias; // for each column, added as well; or NULL
-    bool rectify;     // negative results become 0
-    Lookahead *ahead; // LOOKAHEADS of them, or NULL
+    bool paired;                  // each value of a and b is two steps of the depth, in bf16
+    const real *bias;             // for each column, added as well; or NULL
+    const Activation *activation; // applied last, or NULL
+    Lookahead *ahead;             // LOOKAHEADS of them, or NULL
 } Panel;
 
 #define multiply_panel VARIANT(multiply_panel)
@@ -35,6 +37,11 @@ void multiply_panel(const Panel *panel);
 INLINE void fill_multiples(int64_t *offsets, int64_t count, int64_t stride) {
     for (int64_t i = 0; i < count; i++)
         offsets[i] = i * stride;
+}
+
+// About how often a panel prefetches.
+INLINE int64_t prefetches_in(int64_t rows, int64_t depth) {
+    return t4_ceil_div(rows, 8) * t4_ceil_div(t4_max(depth, 1), PREFETCH_DEPTH);
 }
 
 // The width that cuts `columns` into the fewest and most even panels.

@@ -215,16 +215,6 @@ static Row row_of(const Job *job, int64_t unit, real *sums) {
     return row;
 }
 
-static void finish_row(const Window *w, const Row *row) {
-    enum { BLOCK = 32 };
-    int64_t offsets[BLOCK];
-    for (int i = 0; i < BLOCK; i++)
-        offsets[i] = i * w->channels;
-    for (int64_t x = row->x.begin; x < row->x.end; x += BLOCK)
-        finish_pixels(w->finish, row->out + x * w->channels, offsets, t4_min(BLOCK, row->x.end - x),
-                      0, w->channels);
-}
-
 static void run_rows(const void *context, T4Range range) {
     const Job *job = context;
     real *sums = job->sums ? job->sums + range.part * job->sums_size : NULL;
@@ -232,7 +222,8 @@ static void run_rows(const void *context, T4Range range) {
         Row row = row_of(job, unit, sums);
         job->slide(job->window, &row);
         if (job->window->finish)
-            finish_row(job->window, &row);
+            finish_run(job->window->finish, row.out + row.x.begin * job->window->channels,
+                       length_of(row.x));
     }
 }
 

@@ -21,14 +21,15 @@ typedef struct {
     const Winograd *w;
     int64_t block; // tiles
     bool keeps_weights;
-    int64_t *depth_offsets, *input_rows, *product_rows;
+    int64_t input_rows[LONG_BLOCK], product_rows[LONG_BLOCK];
     int64_t input_stride, product_stride, weight_stride; // of one plane
     real *scratch;
     int64_t scratch_size;
 } Job;
 
 static int64_t flipped_size(const Winograd *w) {
-    return w->c->weight_out_step == 1 ? 0 : w->width * WEIGHT_BLOCK * w->taps * w->taps;
+    int64_t taps = w->transforms->taps;
+    return w->c->weight_out_step == 1 ? 0 : w->width * WEIGHT_BLOCK * taps * taps;
 }
 
 static Scratch scratch_of(const Job *job, int part) {
@@ -43,29 +44,40 @@ static Scratch scratch_of(const Job *job, int part) {
 
 // ---- The three stages
 
+// Transposes each tap's weights into a matrix [rows, width] of `flipped`, and moves `taps` there.
+static void flip_taps(const Winograd *w, real *flipped, const real *weights, Places *taps,
+                      int64_t rows, int64_t columns) {
+    TileTransform from;
+    aim_transform(&from, (real *)weights, taps, NULL);
+    int64_t size = rows * w->width;
+    for (int y = 0; y < taps->height; y++) {
+        for (int x = 0; x < taps->width; x++)
+            if (from.values[y][x])
+                transpose(flipped + (y * taps->width + x) * size, w->width, from.values[y][x],
+                          w->c->weight_out_step, rows, columns);
+        taps->rows[y] = from.values[y][0] ? y * taps->width * size : OUTSIDE;
+    }
+    for (int x = 0; x < taps->width; x++)
+        taps->columns[x] = from.values[0][x] ? x * size : OUTSIDE;
+}
+
 // Up to WEIGHT_BLOCK channels of one piece, as rows of `to`.
 static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T4Range channels,
                               Planes to, real *flipped) {
     const Correlation *c = w->c;
-    int64_t offsets[MOST_PLANES], step = c->weight_in_step, rows = channels.end - channels.begin;
-    int count = locate_taps(w, piece, offsets);
+    int64_t step = c->weight_in_step, rows = channels.end - channels.begin;
     real *base = c->weight + channels.begin * step + panel * w->width * c->weight_out_step;
     TileTransform transform = {.planes = to.data, to.stride, columns_of(w, panel)};
+    Places taps;
+    locate_taps(w, piece, &taps);
     if (c->weight_out_step != 1) {
-        for (int i = 0; i < count; i++) {
-            if (offsets[i] < 0)
-                continue;
-            transpose(flipped + i * rows * w->width, w->width, base + offsets[i],
-                      c->weight_out_step, rows, transform.channels);
-            offsets[i] = i * rows * w->width;
-        }
+        flip_taps(w, flipped, base, &taps, rows, transform.channels);
         base = flipped;
         step = w->width;
     }
-    Transform *evaluate = evaluator(w->dimensions, w->taps);
     for (int64_t row = 0; row < rows; row++, transform.planes += w->width) {
-        aim_transform(&transform, base + row * step, offsets, count, w->zeros);
-        evaluate(&transform);
+        aim_transform(&transform, base + row * step, &taps, w->zeros);
+        w->transforms->evaluate_taps(&transform);
     }
 }
 
@@ -79,54 +91,59 @@ static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Pl
     }
 }
 
+// `weights` start at the beginning of `depth`.
 static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Range depth,
                             Planes weights, Scratch *s) {
+    const Winograd *w = job->w;
     Panel product = {.a_rows = job->input_rows,
-                     .a_depth = job->depth_offsets + depth.begin,
-                     .b_stride = job->w->width,
+                     .b_stride = w->width,
                      .c_rows = job->product_rows,
                      .rows = tiles,
-                     .depth = depth.end - depth.begin,
+                     .columns = t4_round_up(columns_of(w, panel), LANES),
                      .accumulate = depth.begin > 0,
                      .ahead = s->ahead};
-    // Collapsing adds the plane of the point 1 to every result once, so the bias goes there.
-    const Finish *finish = job->w->c->finish;
-    bool adds_bias = is_simple(finish) && finish->bias && depth.begin == 0;
-    const real *bias = adds_bias ? finish->bias + panel * job->w->width : NULL;
-    int64_t columns = columns_of(job->w, panel);
-    int bias_plane = job->w->dimensions == 2 ? POINTS + 1 : 1;
-    for (int plane = 0; plane < job->w->planes; plane++) {
+    for (int plane = 0; plane < w->planes; plane++) {
+        Span needed = overlap((Span){depth.begin, depth.end}, w->depths[plane]);
         product.a = s->inputs.data + plane * s->inputs.stride;
-        product.b = weights.data + plane * weights.stride;
+        product.a_depth = w->depth_offsets + needed.begin;
+        product.depth = length_of(needed);
+        product.b = weights.data + plane * weights.stride + (needed.begin - depth.begin) * w->width;
         product.c = s->products.data + plane * s->products.stride;
-        product.bias = plane == bias_plane ? bias : NULL;
-        product.columns = product.bias ? columns : t4_round_up(columns, LANES);
-        multiply_panel(&product);
+        if (product.depth > 0 || !product.accumulate)
+            multiply_panel(&product);
     }
 }
 
-static void finish_inside(const Correlation *c, int64_t *offsets, int count, int64_t channel,
+static void finish_inside(const Correlation *c, const Places *results, int64_t channel,
                           int64_t width) {
-    int inside = 0;
-    for (int i = 0; i < count; i++) {
-        offsets[inside] = offsets[i];
-        inside += offsets[i] >= 0;
+    int64_t offsets[MOST_POINTS * MOST_POINTS], inside = 0;
+    for (int y = 0; y < results->height; y++) {
+        for (int x = 0; x < results->width; x++) {
+            offsets[inside] = results->rows[y] + results->columns[x];
+            inside += offsets[inside] >= 0;
+        }
     }
     finish_pixels(c->finish, c->out, offsets, inside, channel, width);
 }
 
+// Collapsing applies any epilogue that has no addend.
 static void collapse_results(const Winograd *w, int64_t panel, T4Range tiles, const Scratch *s) {
-    Transform *collapse = collapser(w->dimensions, w->results);
-    TileTransform transform = {
-        .planes = s->products.data, s->products.stride, columns_of(w, panel)};
-    transform.rectify = is_simple(w->c->finish) && w->c->finish->slope == 0;
-    int64_t offsets[MOST_PLANES], channel = panel * w->width;
+    const Finish *finish = w->c->finish;
+    int64_t channel = panel * w->width;
+    TileTransform transform = {.planes = s->products.data,
+                               s->products.stride,
+                               columns_of(w, panel),
+                               .activation = finish && !finish->addend ? &finish->activation : NULL,
+                               .bias = finish && finish->bias ? finish->bias + channel : NULL};
+    Places results;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++, transform.planes += w->width) {
-        int count = locate_results(w, tile, offsets);
-        aim_transform(&transform, w->c->out + channel, offsets, count, s->outside);
-        collapse(&transform);
-        if (w->c->finish && !is_simple(w->c->finish))
-            finish_inside(w->c, offsets, count, channel, transform.channels);
+        int64_t sample = locate_results(w, tile, &results);
+        if (finish && finish->scale)
+            transform.scale = finish->scale + sample * finish->channels + channel;
+        aim_transform(&transform, w->c->out + channel, &results, s->outside);
+        w->transforms->collapse_results(&transform);
+        if (finish && finish->addend)
+            finish_inside(w->c, &results, channel, transform.channels);
     }
 }
 
@@ -160,7 +177,8 @@ static void correlate_share(const void *context, T4Range range) {
         T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share.tiles.end)};
         spread_inputs(w, tiles, s.inputs);
         if (job->keeps_weights)
-            look_at_tiles(w, s.ahead, next, (T4Range){0}, count);
+            look_at_tiles(w, s.ahead, next, (T4Range){0},
+                          prefetches_in(count, w->depth) * (panels.end - panels.begin));
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
             if (job->keeps_weights)
                 multiply_planes(job, panel, count, all, kept_weights(job, &s, panel - panels.begin),
@@ -174,7 +192,7 @@ static void correlate_share(const void *context, T4Range range) {
 
 static Job job_for(const Winograd *w) {
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    int64_t short_block = w->planes == POINTS ? 2 * TILE_ROWS : TILE_ROWS;
+    int64_t short_block = w->dimensions == 1 ? 2 * TILE_ROWS : TILE_ROWS;
     Job job = {w, .keeps_weights = !weights_spill(w) && tiles > short_block};
     job.block = job.keeps_weights ? short_block : tile_block(w, LONG_BLOCK);
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
@@ -184,24 +202,17 @@ static Job job_for(const Winograd *w) {
     int64_t planes =
         w->planes * (job.input_stride + job.product_stride + panels * job.weight_stride);
     job.scratch_size = plane_stride_for(w->width + flipped_size(w) + planes);
+    fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
+    fill_multiples(job.product_rows, job.block, w->width);
     return job;
 }
 
 void winograd_correlate(Winograd *w) {
     Job job = job_for(w);
     int parts = w->tile_parts * w->panel_parts;
-    w->zeros = t4_allocate(t4_max(w->piece_stride, w->width), sizeof(real));
     job.scratch = new_workspaces(parts, &job.scratch_size);
-    job.depth_offsets = t4_allocate_raw(w->depth + 2 * job.block, sizeof(int64_t));
-    if (w->zeros && job.scratch && job.depth_offsets) {
-        job.input_rows = job.depth_offsets + w->depth;
-        job.product_rows = job.input_rows + job.block;
-        fill_depth_offsets(w, job.depth_offsets);
-        fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
-        fill_multiples(job.product_rows, job.block, w->width);
+    if (job.scratch && open_winograd(w))
         t4_parallel(parts, parts, correlate_share, &job);
-    }
-    t4_deallocate(job.depth_offsets);
+    close_winograd(w);
     t4_deallocate(job.scratch);
-    t4_deallocate(w->zeros);
 }

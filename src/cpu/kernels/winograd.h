@@ -2,7 +2,8 @@
 //
 // Along each axis the filter is cut into pieces of a few taps that are as far apart as a tile's
 // inputs: one piece for each phase of the stride, and more if the filter is long. Pieces then count
-// as further input channels. Under dilation a tile's results lie on a lattice.
+// as further input channels. A short piece lacks the last tap, so its weights are 0 at infinity and
+// it is left out of those products. Under dilation a tile's results lie on a lattice.
 #ifndef T4_CPU_WINOGRAD_H
 #define T4_CPU_WINOGRAD_H
 
@@ -13,9 +14,9 @@
 // An axis that is not transformed has one point, one tap a piece and one result a tile.
 typedef struct {
     int points, taps, results;
-    int64_t phase_step; // a piece's taps are this many of the filter's apart
-    int64_t phases, pieces;
-    int64_t lattice; // a tile's results are this many apart
+    int64_t phase_step;                  // a piece's taps are this many of the filter's apart
+    int64_t phases, pieces, full_pieces; // the short ones come last
+    int64_t lattice;                     // a tile's results are this many apart
     int64_t tiles;
 } Tiling;
 
@@ -25,9 +26,12 @@ enum { LONG_BLOCK = 4 * TILE_ROWS };
 typedef struct {
     const Correlation *c;
     Tiling axes[AXES];
-    int dimensions, planes, taps, results; // the last two along each transformed axis
+    const Transforms *transforms;
+    int dimensions, planes;
+    int inner; // the last axis that is transformed
     int64_t tiles, pieces;
     int64_t depth;        // pieces * in_channels
+    int64_t weight_rows;  // the depth that is multiplied, in all planes together
     int64_t piece_stride; // in_channels, padded to whole vectors
     int64_t width, panels;
 
@@ -35,7 +39,12 @@ typedef struct {
     // channels, and transforms all that it needs itself. That repeats a little work, but moving
     // transformed values between cores costs more.
     int tile_parts, panel_parts;
-    real *zeros; // stands for every pixel and tap outside; set by the drivers
+
+    // From open_winograd().
+    real *zeros;            // stands for every pixel and tap outside
+    int64_t *first_taps;    // [pieces, AXES]
+    int64_t *depth_offsets; // where each step of the depth lies in a row of spread inputs
+    Span *depths;           // the part of the depth that each plane needs
 } Winograd;
 
 // Finds the cheapest tiling, and tells whether that beats the direct product.
@@ -48,6 +57,12 @@ void winograd_correlate(Winograd *w);
 void winograd_weight_grad(Winograd *w);
 
 // ---- For those two
+
+// Fills the tables. Close it even if that fails.
+#define open_winograd VARIANT(open_winograd)
+bool open_winograd(Winograd *w);
+#define close_winograd VARIANT(close_winograd)
+void close_winograd(Winograd *w);
 
 // Transformed values: one matrix for each point.
 typedef struct {
@@ -74,7 +89,7 @@ INLINE Share share_of(const Winograd *w, int part) {
 // Whether a thread's transformed weights are too many for its second-level cache.
 INLINE bool weights_spill(const Winograd *w) {
     int64_t columns = t4_ceil_div(w->panels, w->panel_parts) * w->width;
-    return w->planes * w->depth * columns * (int64_t)sizeof(real) > 1200 << 10;
+    return w->weight_rows * columns * (int64_t)sizeof(real) > 1200 << 10;
 }
 
 // The size of even blocks of a thread's tiles, with at most `most` in each.
@@ -91,30 +106,35 @@ INLINE int64_t columns_of(const Winograd *w, int64_t panel) {
 #define spread_inputs VARIANT(spread_inputs)
 void spread_inputs(const Winograd *w, T4Range tiles, Planes to);
 
-// The offsets of a tile's results in the output, or of a piece's taps in the weights; negative for
-// those outside. Each returns how many there are.
+static const int64_t OUTSIDE = INT64_MIN / 4; // stays negative whatever is added
+
+// Entry (y, x) of a tile is at rows[y] + columns[x], which is negative if it is outside.
+typedef struct {
+    _Alignas(64) int64_t rows[PITCH], columns[PITCH];
+    int height, width;
+} Places;
+
+// A tile's results in the output, and then their sample; or a piece's taps in the weights.
 #define locate_results VARIANT(locate_results)
-int locate_results(const Winograd *w, int64_t tile, int64_t *offsets);
+int64_t locate_results(const Winograd *w, int64_t tile, Places *places);
 #define locate_taps VARIANT(locate_taps)
-int locate_taps(const Winograd *w, int64_t piece, int64_t *offsets);
+void locate_taps(const Winograd *w, int64_t piece, Places *places);
 
 // Sets the two lookaheads to the inputs of some tiles and the results of some, to be fetched during
-// the products of `rows` rows.
+// so many steps of each plane's products.
 #define look_at_tiles VARIANT(look_at_tiles)
 void look_at_tiles(const Winograd *w, Lookahead *ahead, T4Range inputs, T4Range results,
-                   int64_t rows);
+                   int64_t steps);
 
-INLINE void aim_transform(TileTransform *transform, real *base, const int64_t *offsets, int count,
+INLINE void aim_transform(TileTransform *transform, real *base, const Places *places,
                           real *outside) {
-    for (int i = 0; i < count; i++)
-        transform->values[i] = offsets[i] < 0 ? outside : base + offsets[i];
-}
-
-// For the register tile: where each step of the depth lies in a row of spread inputs.
-INLINE void fill_depth_offsets(const Winograd *w, int64_t *offsets) {
-    for (int64_t piece = 0; piece < w->pieces; piece++)
-        for (int64_t channel = 0; channel < w->c->in_channels; channel++)
-            *offsets++ = piece * w->piece_stride + channel;
+    for (int y = 0; y < places->height; y++) {
+        int64_t row = places->rows[y];
+#pragma omp simd
+        for (int x = 0; x < PITCH; x++)
+            transform->values[y][x] =
+                row + places->columns[x] < 0 ? outside : base + (row + places->columns[x]);
+    }
 }
 
 #endif

@@ -1,119 +1,95 @@
-// Chooses a Winograd tiling by its cost, and finds tiles and pieces in memory.
-#include "cpu/kernels/tile.h"
+// Finds Winograd's tiles and pieces in memory.
 #include "cpu/kernels/winograd.h"
 
-// ---- Planning
+// ---- Pieces
 
-static Tiling tiling_of(const Axis *axis, int taps) {
-    if (taps == 1)
-        return (Tiling){1, 1, 1, 1, 1, axis->taps, 1, axis->count};
-    int64_t divisor = greatest_common_divisor(axis->in_step, axis->tap_step);
-    Tiling t = {POINTS, taps, POINTS + 1 - taps, .phase_step = axis->in_step / divisor,
-                .lattice = axis->tap_step / divisor};
-    t.phases = t4_min(t.phase_step, axis->taps);
-    t.pieces = t.phases * t4_ceil_div(t4_ceil_div(axis->taps, t.phase_step), taps);
-    t.tiles = t.lattice * t4_ceil_div(t4_ceil_div(axis->count, t.lattice), t.results);
-    return t;
+static bool is_full(const Winograd *w, int axis, int64_t piece) {
+    for (int inner = WIDTH; inner > axis; inner--)
+        piece /= w->axes[inner].pieces;
+    return piece % w->axes[axis].pieces < w->axes[axis].full_pieces;
 }
 
-static Winograd candidate(const Correlation *c, int taps, bool along_height, bool along_width) {
-    Winograd w = {c,
-                  .dimensions = along_height + along_width,
-                  .planes = 1,
-                  .taps = taps,
-                  .results = POINTS + 1 - taps,
-                  .tiles = c->batch,
-                  .pieces = 1};
-    const bool transformed[AXES] = {false, along_height, along_width};
-    for (int i = 0; i < AXES; i++) {
-        w.axes[i] = tiling_of(&c->axes[i], transformed[i] ? taps : 1);
-        w.planes *= w.axes[i].points;
-        w.tiles *= w.axes[i].tiles;
-        w.pieces *= w.axes[i].pieces;
-    }
-    w.depth = w.pieces * c->in_channels;
-    w.piece_stride = t4_round_up(c->in_channels, LANES);
-    w.width = panel_width(c->out_channels);
-    w.panels = t4_ceil_div(c->out_channels, w.width);
-    return w;
-}
-
-// The time of the busiest thread. Transforms are bound by the second-level cache, at a few cycles
-// for each vector of each plane.
-static double cycles_of(const Winograd *w) {
-    const double transform = 4, locating = 2.5;
-    int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width, w->c->out_channels);
-    double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
-    double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
-    double a_tile =
-        pieces * (transform * in_vectors + locating) + transform * out_vectors + locating;
-    int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, LONG_BLOCK) : 1;
-    double weights = (double)(repeats * w->depth) * out_vectors * 1.5 * transform;
-    double products = 1.08 * product_cycles(t4_round_up(tiles, 2), w->depth, columns);
-    return w->planes * ((double)tiles * a_tile + weights + products) +
-           40 * (double)tiles * (pieces + 1) + 2000;
-}
-
-static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads) {
-    for (w.panel_parts = 1; w.panel_parts <= t4_min(threads, w.panels); w.panel_parts++) {
-        w.tile_parts = (int)t4_min(threads / w.panel_parts, w.tiles);
-        double cycles = cycles_of(&w);
-        if (cycles < *best_cycles) {
-            *best_cycles = cycles;
-            *best = w;
-        }
+static void find_first_taps(const Winograd *w, int64_t piece, int64_t first[AXES]) {
+    for (int i = WIDTH; i >= 0; piece /= w->axes[i--].pieces) {
+        const Tiling *t = &w->axes[i];
+        int64_t index = piece % t->pieces;
+        first[i] = index % t->phases + index / t->phases * t->taps * t->phase_step;
     }
 }
 
-bool plan_winograd(Winograd *w, const Correlation *c) {
-    if (c->groups > 1 || tap_count(c) < 2)
+// In this order the pieces that a plane needs follow each other.
+enum { SHORT_IN_WIDTH, FULL, SHORT_IN_HEIGHT, SHORT_IN_BOTH, KINDS };
+
+static int kind_of(const Winograd *w, int64_t piece) {
+    if (is_full(w, HEIGHT, piece))
+        return is_full(w, WIDTH, piece) ? FULL : SHORT_IN_WIDTH;
+    return is_full(w, WIDTH, piece) ? SHORT_IN_HEIGHT : SHORT_IN_BOTH;
+}
+
+static void order_pieces(Winograd *w) {
+    int64_t starts[KINDS + 1] = {0}, placed = 0;
+    for (int kind = 0; kind < KINDS; kind++) {
+        for (int64_t piece = 0; piece < w->pieces; piece++)
+            if (kind_of(w, piece) == kind)
+                find_first_taps(w, piece, w->first_taps + AXES * placed++);
+        starts[kind + 1] = placed * w->c->in_channels;
+    }
+    int height = w->axes[HEIGHT].points, width = w->axes[WIDTH].points;
+    for (int plane = 0; plane < w->planes; plane++) {
+        Span depth = {0, w->depth};
+        if (height > 1 && plane / width == height - 1)
+            depth = overlap(depth, (Span){starts[SHORT_IN_WIDTH], starts[FULL + 1]});
+        if (width > 1 && plane % width == width - 1)
+            depth = overlap(depth, (Span){starts[FULL], starts[SHORT_IN_HEIGHT + 1]});
+        w->depths[plane] = depth;
+    }
+}
+
+bool open_winograd(Winograd *w) {
+    w->zeros = t4_allocate(t4_max(w->piece_stride, w->width), sizeof(real));
+    w->first_taps = t4_allocate_raw(AXES * w->pieces + w->depth, sizeof(int64_t));
+    w->depths = t4_allocate_raw(w->planes, sizeof(Span));
+    if (!w->zeros || !w->first_taps || !w->depths)
         return false;
-    double direct = product_cycles(result_count(c), tap_count(c) * c->in_channels, c->out_channels);
-    if (c->out_channels < LANES && c->in_channels >= LANES) // the narrow products
-        direct *= fmin(1, (1.2 * (double)c->out_channels + 2) / (double)LANES);
-    int threads = t4_parts_for(INT64_MAX, direct / 3);
-    direct /= t4_parts_for(INT64_MAX, direct);
-    double best = direct;
-    for (int axes = 1; axes <= 3; axes++) {
-        bool height = axes & 1, width = axes & 2;
-        if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
-            continue;
-        for (int taps = 2; taps < POINTS; taps++)
-            keep_if_better(w, &best, candidate(c, taps, height, width), threads);
-    }
-    return best < direct;
+    order_pieces(w);
+    int64_t *offset = w->depth_offsets = w->first_taps + AXES * w->pieces;
+    for (int64_t piece = 0; piece < w->pieces; piece++)
+        for (int64_t channel = 0; channel < w->c->in_channels; channel++)
+            *offset++ = piece * w->piece_stride + channel;
+    return true;
 }
 
-// ---- Locating
+void close_winograd(Winograd *w) {
+    t4_deallocate(w->depths);
+    t4_deallocate(w->first_taps);
+    t4_deallocate(w->zeros);
+}
 
-// The offsets of a tile along one axis.
+// ---- Tiles
+
+// Along one axis: entry i has the index first + i * step, if that is below `size`.
 typedef struct {
-    int count;
-    int64_t offsets[POINTS];
+    int64_t first, step, size, stride;
 } Line;
 
-static const int64_t OUTSIDE = INT64_MIN / 4; // stays negative whatever is added
-
-INLINE Line line_of(int count, int64_t first, int64_t step, int64_t size, int64_t stride) {
-    Line line = {.count = count};
-    UNROLL
-    for (int i = 0; i < POINTS; i++) {
-        int64_t index = first + i * step;
-        line.offsets[i] = (uint64_t)index < (uint64_t)size ? index * stride : OUTSIDE;
-    }
-    return line;
+INLINE int64_t offset_along(Line line, int64_t i) {
+    int64_t index = line.first + i * line.step;
+    return (uint64_t)index < (uint64_t)line.size ? index * line.stride : OUTSIDE;
 }
 
-// The depth axis is never transformed, so its line has one entry.
-INLINE int fill_grid(int64_t *offsets, int64_t base, const Line lines[AXES]) {
-    int count = 0;
-    for (int y = 0; y < lines[HEIGHT].count; y++) {
-        int64_t row = base + lines[DEPTH].offsets[0] + lines[HEIGHT].offsets[y];
-        for (int x = 0; x < lines[WIDTH].count; x++)
-            offsets[count++] = row + lines[WIDTH].offsets[x];
+// The axis that is not `inner` has one entry, unless both are transformed. The depth always has.
+INLINE void fill_places(Places *places, const Winograd *w, int count, int64_t base,
+                        const Line lines[AXES]) {
+    const Line outer = w->inner == WIDTH ? lines[HEIGHT] : lines[WIDTH];
+    const Line inner = w->inner == WIDTH ? lines[WIDTH] : lines[HEIGHT];
+    base += offset_along(lines[DEPTH], 0);
+#pragma omp simd
+    for (int64_t i = 0; i < PITCH; i++) {
+        places->rows[i] = base + offset_along(outer, i);
+        places->columns[i] = offset_along(inner, i);
     }
-    return count;
+    places->height = w->dimensions == 2 ? count : 1;
+    places->width = count;
 }
 
 // Returns the tile's sample, and gives its first result along each axis.
@@ -129,71 +105,58 @@ INLINE int64_t find_tile(const Winograd *w, int64_t tile, int64_t first[AXES]) {
     return tile;
 }
 
-// The piece's first tap along each axis.
-INLINE void find_piece(const Winograd *w, int64_t piece, int64_t first[AXES]) {
-    first[DEPTH] = first[HEIGHT] = first[WIDTH] = 0;
-    for (int i = WIDTH; piece > 0; i--) {
-        const Tiling *t = &w->axes[i];
-        int64_t index = piece % t->pieces;
-        first[i] = index % t->phases + index / t->phases * t->taps * t->phase_step;
-        piece /= t->pieces;
-    }
-}
-
-int locate_results(const Winograd *w, int64_t tile, int64_t *offsets) {
+int64_t locate_results(const Winograd *w, int64_t tile, Places *places) {
     const Correlation *c = w->c;
     int64_t first[AXES], sample = find_tile(w, tile, first), stride = c->out_channels;
     Line lines[AXES];
     UNROLL
     for (int i = WIDTH; i >= 0; i--) {
-        lines[i] = line_of(w->axes[i].results, first[i], w->axes[i].lattice, c->axes[i].count,
-                           c->axes[i].out_step * stride);
+        lines[i] =
+            (Line){first[i], w->axes[i].lattice, c->axes[i].count, c->axes[i].out_step * stride};
         stride *= c->axes[i].out_size;
     }
-    return fill_grid(offsets, out_offset(c, sample, 0, 0, 0), lines);
+    fill_places(places, w, w->axes[w->inner].results, out_offset(c, sample, 0, 0, 0), lines);
+    return sample;
 }
 
-int locate_taps(const Winograd *w, int64_t piece, int64_t *offsets) {
-    int64_t first[AXES], base = 0;
-    find_piece(w, piece, first);
+void locate_taps(const Winograd *w, int64_t piece, Places *places) {
+    int64_t base = 0;
     Line lines[AXES];
     for (int i = 0; i < AXES; i++) {
         const Axis *axis = &w->c->axes[i];
-        lines[i] = line_of(w->axes[i].taps, first[i], w->axes[i].phase_step, axis->taps,
-                           axis->weight_step);
+        lines[i] = (Line){w->first_taps[piece * AXES + i], w->axes[i].phase_step, axis->taps,
+                          axis->weight_step};
         base += axis->weight_first;
     }
-    return fill_grid(offsets, base, lines);
+    fill_places(places, w, w->transforms->taps, base, lines);
 }
 
-INLINE int locate_inputs(const Winograd *w, int64_t sample, const int64_t *result, int64_t piece,
-                         int64_t *offsets) {
-    int64_t tap[AXES], stride = w->c->in_channels;
-    find_piece(w, piece, tap);
+INLINE void locate_inputs(const Winograd *w, int64_t sample, const int64_t *result, int64_t piece,
+                          Places *places) {
+    const int64_t *tap = w->first_taps + piece * AXES;
+    int64_t stride = w->c->in_channels;
     Line lines[AXES];
     UNROLL
     for (int i = WIDTH; i >= 0; i--) {
         const Axis *axis = &w->c->axes[i];
         int64_t first = axis->in_first + result[i] * axis->in_step + tap[i] * axis->tap_step;
-        lines[i] = line_of(w->axes[i].points, first, w->axes[i].lattice * axis->in_step,
-                           axis->in_size, stride);
+        lines[i] = (Line){first, w->axes[i].lattice * axis->in_step, axis->in_size, stride};
         stride *= axis->in_size;
     }
-    return fill_grid(offsets, sample * stride, lines);
+    fill_places(places, w, w->transforms->points, sample * stride, lines);
 }
 
 void spread_inputs(const Winograd *w, T4Range tiles, Planes to) {
     const Correlation *c = w->c;
-    Transform *spread = spreader(w->dimensions);
     TileTransform transform = {.planes = to.data, to.stride, c->in_channels};
-    int64_t result[AXES], offsets[MOST_PLANES];
+    Places places;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
-        int64_t sample = find_tile(w, tile, result);
+        int64_t result[AXES], sample = find_tile(w, tile, result);
         transform.scale = c->in_scale ? c->in_scale + sample * c->in_channels : NULL;
         for (int64_t piece = 0; piece < w->pieces; piece++) {
-            int count = locate_inputs(w, sample, result, piece, offsets);
-            aim_transform(&transform, c->in, offsets, count, w->zeros);
-            spread(&transform);
+            locate_inputs(w, sample, result, piece, &places);
+            aim_transform(&transform, c->in, &places, w->zeros);
+            w->transforms->spread(&transform);
             transform.planes += w->piece_stride;
         }
     }
@@ -217,11 +180,10 @@ static const real *row_edge(const Winograd *w, int64_t tile, bool inputs, bool e
 }
 
 void look_at_tiles(const Winograd *w, Lookahead *ahead, T4Range inputs, T4Range results,
-                   int64_t rows) {
+                   int64_t steps) {
     const T4Range ranges[LOOKAHEADS] = {inputs, results};
     for (int i = 0; i < LOOKAHEADS; i++)
         if (ranges[i].begin < ranges[i].end)
             look_ahead(&ahead[i], row_edge(w, ranges[i].begin, i == 0, false),
-                       row_edge(w, ranges[i].end - 1, i == 0, true),
-                       w->planes * t4_ceil_div(rows, 8));
+                       row_edge(w, ranges[i].end - 1, i == 0, true), w->planes * steps);
 }

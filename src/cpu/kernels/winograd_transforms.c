@@ -2,9 +2,14 @@
 
 typedef enum { SPREAD, EVALUATE, COLLAPSE } Kind;
 
+typedef struct {
+    Kind kind;
+    int dimensions, points, count;
+} Form;
+
 // ---- Along one axis, in place
 
-INLINE void spread(vec v[POINTS]) {
+INLINE void spread_six(vec *v) {
     vec even_1 = v[4] - 4 * v[2], odd_1 = (v[3] - 4 * v[1]) * (real)(-1.0 / 6);
     vec even_2 = v[4] - v[2], odd_2 = (v[3] - v[1]) * (real)(1.0 / 12);
     v[0] = v[0] - (real)1.25 * v[2] + (real)0.25 * v[4];
@@ -15,140 +20,161 @@ INLINE void spread(vec v[POINTS]) {
     v[4] = even_2 * (real)(1.0 / 24) - odd_2;
 }
 
-INLINE void evaluate(vec v[POINTS], int count) {
-    vec even_1 = v[0], even_2 = v[0], odd_1 = v[1], odd_2 = v[1];
+INLINE void spread_five(vec *v) {
+    vec odd = v[3] - v[1], at_one = v[1] + (real)0.5 * (v[2] - v[3]);
+    v[0] = v[0] - v[2] + (real)0.5 * odd;
+    v[4] = v[4] - v[2] - 2 * odd;
+    v[3] = odd * (real)(1.0 / 6);
+    v[2] = (real)0.5 * (v[2] - v[1]) - v[3];
+    v[1] = at_one;
+}
+
+INLINE void evaluate(vec *v, Form form) {
+    vec even_1 = v[0], even_2 = v[0], odd_1 = v[1], odd_2 = v[1], last = v[form.count - 1];
     UNROLL
-    for (int i = 2; i < count; i++) {
+    for (int i = 2; i < form.count; i++) {
         *(i % 2 ? &odd_1 : &even_1) += v[i];
         *(i % 2 ? &odd_2 : &even_2) += (real)(1 << (i / 2 * 2)) * v[i];
     }
-    v[5] = v[count - 1];
     v[1] = even_1 + odd_1;
     v[2] = even_1 - odd_1;
     v[3] = even_2 + 2 * odd_2;
     v[4] = even_2 - 2 * odd_2;
+    v[form.points - 1] = last;
 }
 
-INLINE void collapse(vec v[POINTS], int count) {
-    vec even_1 = v[1] + v[2], odd_1 = v[1] - v[2], even_2 = v[3] + v[4], odd_2 = v[3] - v[4];
+INLINE void collapse(vec *v, Form form) {
+    vec even_1 = v[1] + v[2], odd_1 = v[1] - v[2], last = v[form.points - 1];
+    vec even_2 = form.points == 6 ? v[3] + v[4] : v[3],
+        odd_2 = form.points == 6 ? v[3] - v[4] : v[3];
     v[0] += even_1 + even_2;
     UNROLL
-    for (int i = 1; i < count; i++)
+    for (int i = 1; i < form.count; i++)
         v[i] = i % 2 ? odd_1 + (real)(1 << i) * odd_2 : even_1 + (real)(1 << i) * even_2;
-    v[count - 1] += v[5];
+    v[form.count - 1] += last;
 }
 
-INLINE void transform_line(Kind kind, vec v[POINTS], int count) {
-    if (kind == SPREAD)
-        spread(v);
-    else if (kind == EVALUATE)
-        evaluate(v, count);
+INLINE void transform_line(vec v[MOST_POINTS], Form form) {
+    if (form.kind == EVALUATE)
+        evaluate(v, form);
+    else if (form.kind == COLLAPSE)
+        collapse(v, form);
+    else if (form.points == 6)
+        spread_six(v);
     else
-        collapse(v, count);
+        spread_five(v);
 }
 
 // ---- A tile
 
+// One vector of channels. With `extras` it has a scale or, for collapsing, a whole epilogue.
 typedef struct {
-    real *const *values;
+    const TileTransform *tile;
     real *planes;
     int64_t plane_stride, channel;
     Lanes lanes;
-    bool scaled;
-    vec scale, low;
+    bool extras;
+    vec scale, bias;
+    Activation activation;
 } Place;
 
-INLINE vec fetch(Kind kind, const Place *at, int index) {
-    if (kind == COLLAPSE)
-        return load(at->planes + index * at->plane_stride);
-    vec value = load_lanes(at->values[index] + at->channel, at->lanes);
-    return at->scaled ? value * at->scale : value;
+INLINE vec fetch(const Place *at, int y, int x, Form form) {
+    if (form.kind == COLLAPSE)
+        return load(at->planes + (y * form.points + x) * at->plane_stride);
+    vec value = load_lanes(at->tile->values[y][x] + at->channel, at->lanes);
+    return at->extras ? value * at->scale : value;
 }
 
-INLINE void deliver(Kind kind, const Place *at, int index, vec value) {
-    if (kind == COLLAPSE)
-        store_lanes(at->values[index] + at->channel, at_least(value, at->low), at->lanes);
-    else
-        store(at->planes + index * at->plane_stride, value);
+INLINE void deliver(const Place *at, int y, int x, vec value, Form form) {
+    if (form.kind != COLLAPSE) {
+        store(at->planes + (y * form.points + x) * at->plane_stride, value);
+        return;
+    }
+    value = at->extras ? activate(value * at->scale + at->bias, at->activation) : value;
+    store_lanes(at->tile->values[y][x] + at->channel, value, at->lanes);
 }
 
-INLINE void transform_vector(Kind kind, int dimensions, int count, const Place *at) {
-    const int in = kind == EVALUATE ? count : POINTS, out = kind == COLLAPSE ? count : POINTS;
-    const int in_rows = dimensions == 2 ? in : 1;
-    vec rows[POINTS][POINTS];
+INLINE void transform_vector(const Place *at, Form form) {
+    const int in = form.kind == EVALUATE ? form.count : form.points;
+    const int out = form.kind == COLLAPSE ? form.count : form.points;
+    const int in_rows = form.dimensions == 2 ? in : 1, out_rows = form.dimensions == 2 ? out : 1;
+    vec rows[MOST_POINTS][MOST_POINTS];
     UNROLL
     for (int y = 0; y < in_rows; y++) {
         UNROLL
         for (int x = 0; x < in; x++)
-            rows[y][x] = fetch(kind, at, y * in + x);
-        transform_line(kind, rows[y], count);
+            rows[y][x] = fetch(at, y, x, form);
+        transform_line(rows[y], form);
     }
     UNROLL
     for (int x = 0; x < out; x++) {
-        vec column[POINTS];
+        vec column[MOST_POINTS];
         UNROLL
         for (int y = 0; y < in_rows; y++)
             column[y] = rows[y][x];
-        if (dimensions == 2)
-            transform_line(kind, column, count);
-        const int out_rows = dimensions == 2 ? out : 1;
+        if (form.dimensions == 2)
+            transform_line(column, form);
         UNROLL
         for (int y = 0; y < out_rows; y++)
-            deliver(kind, at, y * out + x, column[y]);
+            deliver(at, y, x, column[y], form);
     }
 }
 
-INLINE Place place_of(const TileTransform *tile, int64_t channel, Lanes lanes, bool scaled) {
-    return (Place){tile->values,
+INLINE Place place_of(const TileTransform *tile, int64_t channel, Lanes lanes, bool extras) {
+    return (Place){tile,
                    tile->planes + channel,
                    tile->plane_stride,
                    channel,
                    lanes,
-                   scaled,
-                   scaled ? load_lanes(tile->scale + channel, lanes) : splat(1),
-                   splat(tile->rectify ? 0 : -INFINITY)};
+                   extras,
+                   extras && tile->scale ? load_lanes(tile->scale + channel, lanes) : splat(1),
+                   extras && tile->bias ? load_lanes(tile->bias + channel, lanes) : splat(0),
+                   extras && tile->activation ? *tile->activation : (Activation){0}};
 }
 
-INLINE void transform_tile(Kind kind, int dimensions, int count, bool scaled,
-                           const TileTransform *tile) {
+INLINE void transform_channels(const TileTransform *tile, bool extras, Form form) {
     FOR_EACH_VECTOR(channel, lanes, tile->channels, {
-        Place at = place_of(tile, channel, lanes, scaled);
-        transform_vector(kind, dimensions, count, &at);
+        Place at = place_of(tile, channel, lanes, extras);
+        transform_vector(&at, form);
     });
 }
 
-#define DEFINE_SPREAD(dimensions)                                \
-    static void spread_##dimensions(const TileTransform *tile) { \
-        if (tile->scale)                                         \
-            transform_tile(SPREAD, dimensions, 0, true, tile);   \
-        else                                                     \
-            transform_tile(SPREAD, dimensions, 0, false, tile);  \
-    }
-DEFINE_SPREAD(1)
-DEFINE_SPREAD(2)
-
-#define EACH_SIZE(X, kind) \
-    X(kind, 1, 2)          \
-    X(kind, 1, 3)          \
-    X(kind, 1, 4) X(kind, 1, 5) X(kind, 2, 2) X(kind, 2, 3) X(kind, 2, 4) X(kind, 2, 5)
-#define DEFINE(kind, dimensions, count)                                    \
-    static void kind##_##dimensions##_##count(const TileTransform *tile) { \
-        transform_tile(kind, dimensions, count, false, tile);              \
-    }
-#define ENTRY(kind, dimensions, count) [dimensions][count] = kind##_##dimensions##_##count,
-EACH_SIZE(DEFINE, EVALUATE)
-EACH_SIZE(DEFINE, COLLAPSE)
-
-Transform *spreader(int dimensions) {
-    return dimensions == 1 ? spread_1 : spread_2;
+INLINE void transform_tile(const TileTransform *tile, Form form) {
+    if (form.kind == SPREAD ? tile->scale != NULL : form.kind == COLLAPSE && tile->activation)
+        transform_channels(tile, true, form);
+    else
+        transform_channels(tile, false, form);
 }
 
-Transform *evaluator(int dimensions, int count) {
-    static Transform *const transforms[3][POINTS] = {EACH_SIZE(ENTRY, EVALUATE)};
-    return transforms[dimensions][count];
-}
+// ---- The table
 
-Transform *collapser(int dimensions, int count) {
-    static Transform *const transforms[3][POINTS] = {EACH_SIZE(ENTRY, COLLAPSE)};
-    return transforms[dimensions][count];
+// clang-format off
+#define NAME(kind, dimensions, points, count) kind##_##dimensions##_##points##_##count
+#define DEFINE(kind, dimensions, points, count)                                  \
+    static void NAME(kind, dimensions, points, count)(const TileTransform *tile) { \
+        transform_tile(tile, (Form){kind, dimensions, points, count});           \
+    }
+
+// Points, taps and results. Each count is the taps of one size and the results of another, or has
+// a row of its own below.
+#define SIZES(X, dimensions) \
+    X(dimensions, 6, 2, 5) X(dimensions, 6, 3, 4) X(dimensions, 6, 4, 3) X(dimensions, 6, 5, 2) \
+    X(dimensions, 5, 2, 4)
+#define DEFINE_COUNT(dimensions, points, count, ...) \
+    DEFINE(EVALUATE, dimensions, points, count) DEFINE(COLLAPSE, dimensions, points, count)
+#define DEFINE_ALL(dimensions)                                      \
+    SIZES(DEFINE_COUNT, dimensions) DEFINE_COUNT(dimensions, 5, 4, 2) \
+    DEFINE(SPREAD, dimensions, 5, 0) DEFINE(SPREAD, dimensions, 6, 0)
+DEFINE_ALL(1)
+DEFINE_ALL(2)
+
+#define ROW(dimensions, points, taps, results)                                             \
+    {points, taps, NAME(SPREAD, dimensions, points, 0),                                    \
+     NAME(EVALUATE, dimensions, points, taps), NAME(EVALUATE, dimensions, points, results), \
+     NAME(COLLAPSE, dimensions, points, taps), NAME(COLLAPSE, dimensions, points, results)},
+// clang-format on
+
+const Transforms *transforms_for(int dimensions, int size) {
+    static const Transforms ALL[2][TILE_SIZES] = {{SIZES(ROW, 1)}, {SIZES(ROW, 2)}};
+    return &ALL[dimensions - 1][size];
 }

@@ -1,37 +1,44 @@
-// Winograd's minimal filtering on the six points 0, 1, -1, 2, -2 and infinity.
+// Winograd's minimal filtering on the six points 0, 1, -1, 2, -2 and infinity, or on five of them.
 //
-// Six inputs give 7 - r results of a filter with r taps in six multiplications:
+// n inputs give n + 1 - r results of a filter with r taps in n multiplications:
 //
 //     results = collapse(evaluate(taps) * spread(inputs))
 //
 // `evaluate` takes its values as a polynomial's coefficients and evaluates that at the points.
 // `collapse` is its transpose, and `spread` the transpose of interpolation. Results and taps can
 // swap roles, which gives the weight gradient. In two dimensions each runs along both axes.
+// The last point is infinity, where only the last value counts.
 #ifndef T4_CPU_WINOGRAD_TRANSFORMS_H
 #define T4_CPU_WINOGRAD_TRANSFORMS_H
 
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/epilogue.h"
 
-enum { POINTS = 6, MOST_PLANES = POINTS * POINTS };
+enum { MOST_POINTS = 6, PITCH = 8 }; // tables have rows of PITCH entries, to be filled by vectors
 
-// One tile, for `channels` channels. `values` points to each pixel or tap of it, in row-major
-// order. Its transform lies in planes, one for each point, and is padded to whole vectors.
+// One tile, for `channels` channels. `values` points to each pixel or tap of it; one dimension
+// takes the first row. Its transform lies in planes, one for each point, padded to whole vectors.
 typedef struct {
-    real *values[MOST_PLANES];
+    _Alignas(64) real *values[MOST_POINTS][PITCH];
     real *planes;
     int64_t plane_stride, channels;
-    bool rectify;      // collapsing only: negative results become 0
-    const real *scale; // spreading only: a factor for each channel, or NULL
+    const real *scale; // a factor for each channel of the values, or NULL; not for `evaluate`
+    // For `collapse` alone, which otherwise ignores the scale too.
+    const Activation *activation;
+    const real *bias;
 } TileTransform;
 
 typedef void Transform(const TileTransform *tile);
 
-// For tiles of 1 or 2 dimensions with `count` values along each, from 2 to 5.
-#define spreader VARIANT(spreader)
-Transform *spreader(int dimensions);
-#define evaluator VARIANT(evaluator)
-Transform *evaluator(int dimensions, int count);
-#define collapser VARIANT(collapser)
-Transform *collapser(int dimensions, int count);
+// For one size of tile. Those of one kind for the taps and for the results differ in their count.
+typedef struct {
+    int points, taps;
+    Transform *spread, *evaluate_taps, *evaluate_results, *collapse_taps, *collapse_results;
+} Transforms;
+
+enum { TILE_SIZES = 5 };
+
+// For tiles of 1 or 2 dimensions.
+#define transforms_for VARIANT(transforms_for)
+const Transforms *transforms_for(int dimensions, int size);
 
 #endif

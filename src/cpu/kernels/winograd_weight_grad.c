@@ -12,7 +12,7 @@ enum { ROW_BLOCK = TILE_ROWS };
 typedef struct {
     const Winograd *w;
     int64_t block; // tiles
-    int64_t *depth_offsets, *input_rows, *sum_rows;
+    int64_t input_rows[2 * LONG_BLOCK], sum_rows[ROW_BLOCK];
     int64_t input_stride, grad_stride, sum_stride; // of one plane
     real *scratch;
     int64_t scratch_size, own_weights, weight_count; // own_weights is an offset in scratch
@@ -32,34 +32,36 @@ static real *grads_of(const Job *job, const Task *task, int64_t panel) {
 
 static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
     const Winograd *w = job->w;
-    Transform *evaluate = evaluator(w->dimensions, w->results);
     TileTransform transform = {.plane_stride = job->grad_stride};
-    int64_t offsets[MOST_PLANES];
+    Places results;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
-        int count = locate_results(w, tile, offsets);
+        locate_results(w, tile, &results);
         for (int64_t panel = task->share.panels.begin; panel < task->share.panels.end; panel++) {
-            aim_transform(&transform, w->c->out + panel * w->width, offsets, count, w->zeros);
+            aim_transform(&transform, w->c->out + panel * w->width, &results, w->zeros);
             transform.planes = grads_of(job, task, panel) + (tile - tiles.begin) * w->width;
             transform.channels = columns_of(w, panel);
-            evaluate(&transform);
+            w->transforms->evaluate_results(&transform);
         }
     }
 }
 
+// What a short piece's rows hold at infinity goes only to the taps that it lacks.
 static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t panel,
                             T4Range rows) {
-    Panel product = {.a_rows = job->depth_offsets + rows.begin,
-                     .a_depth = job->input_rows,
-                     .b_stride = job->w->width,
-                     .c_rows = job->sum_rows,
-                     .rows = rows.end - rows.begin,
+    const Winograd *w = job->w;
+    Panel product = {.a_depth = job->input_rows,
+                     .b_stride = w->width,
                      .depth = tiles,
-                     .columns = t4_round_up(columns_of(job->w, panel), LANES),
+                     .columns = t4_round_up(columns_of(w, panel), LANES),
                      .ahead = task->ahead};
-    for (int plane = 0; plane < job->w->planes; plane++) {
+    for (int plane = 0; plane < w->planes; plane++) {
+        Span needed = overlap((Span){rows.begin, rows.end}, w->depths[plane]);
         product.a = task->inputs + plane * job->input_stride;
+        product.a_rows = w->depth_offsets + needed.begin;
+        product.rows = length_of(needed);
         product.b = grads_of(job, task, panel) + plane * job->grad_stride;
         product.c = task->sums + plane * job->sum_stride;
+        product.c_rows = job->sum_rows + (needed.begin - rows.begin);
         multiply_panel(&product);
     }
 }
@@ -68,25 +70,25 @@ static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4
                              bool add) {
     const Winograd *w = job->w;
     const Correlation *c = w->c;
-    Transform *collapse = collapser(w->dimensions, w->taps);
     TileTransform transform = {.plane_stride = job->sum_stride, .channels = columns_of(w, panel)};
-    int64_t offsets[MOST_PLANES];
-    real taps[MOST_PLANES][PANEL_VECTORS * LANE_COUNT];
-    for (int i = 0; i < MOST_PLANES; i++)
-        transform.values[i] = taps[i];
-    int count = 0;
+    real sums[MOST_POINTS][MOST_POINTS][PANEL_VECTORS * LANE_COUNT];
+    for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++)
+        transform.values[i / MOST_POINTS][i % MOST_POINTS] = sums[i / MOST_POINTS][i % MOST_POINTS];
+    Places taps = {0};
     for (int64_t row = rows.begin; row < rows.end; row++) {
         int64_t channel = row % c->in_channels;
         if (row == rows.begin || channel == 0)
-            count = locate_taps(w, row / c->in_channels, offsets);
+            locate_taps(w, row / c->in_channels, &taps);
         real *weights = task->weights + channel * c->weight_in_step + panel * w->width;
         if (!add)
-            aim_transform(&transform, weights, offsets, count, taps[0]);
+            aim_transform(&transform, weights, &taps, sums[0][0]);
         transform.planes = task->sums + (row - rows.begin) * w->width;
-        collapse(&transform);
-        for (int i = 0; add && i < count; i++)
-            if (offsets[i] >= 0)
-                add_run(weights + offsets[i], taps[i], transform.channels);
+        w->transforms->collapse_taps(&transform);
+        for (int y = 0; add && y < taps.height; y++)
+            for (int x = 0; x < taps.width; x++)
+                if (taps.rows[y] + taps.columns[x] >= 0)
+                    add_run(weights + taps.rows[y] + taps.columns[x], sums[y][x],
+                            transform.channels);
     }
 }
 
@@ -96,7 +98,9 @@ static void sum_block(const Job *job, Task *task, T4Range tiles) {
     spread_inputs(w, tiles, (Planes){task->inputs, job->input_stride});
     evaluate_grads(job, task, tiles);
     T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share->tiles.end)};
-    look_at_tiles(w, task->ahead, next, next, w->depth * (share->panels.end - share->panels.begin));
+    look_at_tiles(w, task->ahead, next, next,
+                  prefetches_in(w->depth, tiles.end - tiles.begin) *
+                      (share->panels.end - share->panels.begin));
     for (int64_t panel = share->panels.begin; panel < share->panels.end; panel++) {
         for (int64_t row = 0; row < w->depth; row += ROW_BLOCK) {
             T4Range rows = {0, row, t4_min(row + ROW_BLOCK, w->depth)};
@@ -132,8 +136,8 @@ static void add_other_weights(const void *context, T4Range range) {
 }
 
 static Job job_for(const Winograd *w) {
-    Job job = {w, .block = tile_block(w, weights_spill(w) || w->planes == POINTS ? 2 * LONG_BLOCK
-                                                                                 : LONG_BLOCK)};
+    Job job = {w, .block = tile_block(w, weights_spill(w) || w->dimensions == 1 ? 2 * LONG_BLOCK
+                                                                                : LONG_BLOCK)};
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
     job.grad_stride = plane_stride_for(job.block * w->width);
     job.sum_stride = plane_stride_for(ROW_BLOCK * w->width);
@@ -141,6 +145,8 @@ static Job job_for(const Winograd *w) {
     job.own_weights = w->planes * (job.input_stride + job.sum_stride + panels * job.grad_stride);
     job.weight_count = w->c->weight_count;
     job.scratch_size = job.own_weights + (w->tile_parts > 1 ? job.weight_count : 0);
+    fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
+    fill_multiples(job.sum_rows, ROW_BLOCK, w->width);
     return job;
 }
 
@@ -148,15 +154,8 @@ void winograd_weight_grad(Winograd *w) {
     Job job = job_for(w);
     int parts = w->tile_parts * w->panel_parts;
     int64_t others = (w->tile_parts - 1) * job.weight_count;
-    w->zeros = t4_allocate(t4_max(w->piece_stride, w->width), sizeof(real));
     job.scratch = new_workspaces(parts, &job.scratch_size);
-    job.depth_offsets = t4_allocate_raw(w->depth + job.block + ROW_BLOCK, sizeof(int64_t));
-    if (w->zeros && job.scratch && job.depth_offsets) {
-        job.input_rows = job.depth_offsets + w->depth;
-        job.sum_rows = job.input_rows + job.block;
-        fill_depth_offsets(w, job.depth_offsets);
-        fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
-        fill_multiples(job.sum_rows, ROW_BLOCK, w->width);
+    if (job.scratch && open_winograd(w)) {
         bool has_gaps = tap_count(w->c) * w->c->in_channels * w->c->out_channels < job.weight_count;
         for (int other = 1; has_gaps && other < w->tile_parts; other++) // for the dropped taps
             memset(own_weights(&job, other), 0, job.weight_count * sizeof(real));
@@ -164,7 +163,6 @@ void winograd_weight_grad(Winograd *w) {
         t4_parallel(t4_parts_for(job.weight_count, pass_cycles(others)), job.weight_count,
                     add_other_weights, &job);
     }
-    t4_deallocate(job.depth_offsets);
+    close_winograd(w);
     t4_deallocate(job.scratch);
-    t4_deallocate(w->zeros);
 }

@@ -54,7 +54,8 @@ typedef struct {
 // conv_input_grad    writes x from y and the weight
 // conv_weight_grad   writes the weight from x and y
 // matmul             [B, M, K] times [B, K, N], both with any strides, into a row-major [B, M, N].
-//                    With an epilogue B is 1, and the output counts as [M, N].
+//                    For an epilogue, which has no scale unless B is 1, the output counts as
+//                    [B * M, N]. Only the CPU gets one with a larger B.
 // epilogue           `out` may be `in`.
 // epilogue_backward  Reads only slope, gain, clamp and scale of the epilogue.
 #define T4_CONV_KERNELS(X)                                                                        \

@@ -1,0 +1,91 @@
+// Chooses a Winograd tiling by its cost.
+#include "cpu/kernels/tile.h"
+#include "cpu/kernels/winograd.h"
+
+static Tiling tiling_of(const Axis *axis, const Transforms *size) {
+    if (!size)
+        return (Tiling){1, 1, 1, 1, 1, axis->taps, axis->taps, 1, axis->count};
+    int64_t divisor = greatest_common_divisor(axis->in_step, axis->tap_step);
+    Tiling t = {size->points, size->taps, size->points + 1 - size->taps,
+                .phase_step = axis->in_step / divisor, .lattice = axis->tap_step / divisor};
+    t.phases = t4_min(t.phase_step, axis->taps);
+    // Each round of pieces takes taps * phase_step of the filter's taps.
+    int64_t round = t.taps * t.phase_step, rest = axis->taps % round;
+    t.pieces = t.full_pieces = axis->taps / round * t.phases;
+    t.pieces += t4_min(rest, t.phases);
+    t.full_pieces += t4_max(rest - (round - t.phase_step), 0);
+    t.tiles = t.lattice * t4_ceil_div(t4_ceil_div(axis->count, t.lattice), t.results);
+    return t;
+}
+
+static Winograd candidate(const Correlation *c, int size, bool along_height, bool along_width) {
+    Winograd w = {c,
+                  .transforms = transforms_for(along_height + along_width, size),
+                  .dimensions = along_height + along_width,
+                  .planes = 1,
+                  .inner = along_width ? WIDTH : HEIGHT,
+                  .tiles = c->batch,
+                  .pieces = 1,
+                  .weight_rows = c->in_channels};
+    const bool transformed[AXES] = {false, along_height, along_width};
+    for (int i = 0; i < AXES; i++) {
+        const Tiling t = w.axes[i] = tiling_of(&c->axes[i], transformed[i] ? w.transforms : NULL);
+        w.planes *= t.points;
+        w.tiles *= t.tiles;
+        w.pieces *= t.pieces;
+        w.weight_rows *= (t.points - 1) * t.pieces + t.full_pieces;
+    }
+    w.depth = w.pieces * c->in_channels;
+    w.piece_stride = t4_round_up(c->in_channels, LANES);
+    w.width = panel_width(c->out_channels);
+    w.panels = t4_ceil_div(c->out_channels, w.width);
+    return w;
+}
+
+// The time of the busiest thread. Transforms are bound by the second-level cache, at a few cycles
+// for each vector of each plane.
+static double cycles_of(const Winograd *w) {
+    const double transform = 3.2, locating = 1;
+    int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
+    int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width, w->c->out_channels);
+    double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
+    double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
+    double a_tile =
+        pieces * (transform * in_vectors + locating) + transform * out_vectors + locating;
+    int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, LONG_BLOCK) : 1;
+    double weights = (double)(repeats * w->depth) * out_vectors * 1.5 * transform;
+    double products =
+        1.08 * product_cycles(t4_round_up(tiles, 2), w->weight_rows / w->planes, columns);
+    return w->planes * ((double)tiles * a_tile + weights + products) +
+           40 * (double)tiles * (pieces + 1) + 2000;
+}
+
+static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads) {
+    for (w.panel_parts = 1; w.panel_parts <= t4_min(threads, w.panels); w.panel_parts++) {
+        w.tile_parts = (int)t4_min(threads / w.panel_parts, w.tiles);
+        double cycles = cycles_of(&w);
+        if (cycles < *best_cycles) {
+            *best_cycles = cycles;
+            *best = w;
+        }
+    }
+}
+
+bool plan_winograd(Winograd *w, const Correlation *c) {
+    if (c->groups > 1 || tap_count(c) < 2)
+        return false;
+    double direct = product_cycles(result_count(c), tap_count(c) * c->in_channels, c->out_channels);
+    if (c->out_channels < LANES && c->in_channels >= LANES) // the narrow products
+        direct *= fmin(1, (1.2 * (double)c->out_channels + 2) / (double)LANES);
+    int threads = t4_parts_for(INT64_MAX, direct / 3);
+    direct /= t4_parts_for(INT64_MAX, direct);
+    double best = direct;
+    for (int axes = 1; axes <= 3; axes++) {
+        bool height = axes & 1, width = axes & 2;
+        if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
+            continue;
+        for (int size = 0; size < TILE_SIZES; size++)
+            keep_if_better(w, &best, candidate(c, size, height, width), threads);
+    }
+    return best < direct;
+}
