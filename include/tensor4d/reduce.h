@@ -21,6 +21,10 @@ Tensor4D *t4_sum_with(Tensor4D *x, T4ReduceOptions options);
 #define t4_mean(x, ...) t4_mean_with(x, T4_REDUCE_OPTIONS(__VA_ARGS__))
 Tensor4D *t4_mean_with(Tensor4D *x, T4ReduceOptions options);
 
+// t4_mean(t4_square(x)) in one pass.
+#define t4_mean_square(x, ...) t4_mean_square_with(x, T4_REDUCE_OPTIONS(__VA_ARGS__))
+Tensor4D *t4_mean_square_with(Tensor4D *x, T4ReduceOptions options);
+
 // The biased variance: divided by the count.
 #define t4_var(x, ...) t4_var_with(x, T4_REDUCE_OPTIONS(__VA_ARGS__))
 Tensor4D *t4_var_with(Tensor4D *x, T4ReduceOptions options);

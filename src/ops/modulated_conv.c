@@ -18,8 +18,8 @@ Tensor4D *t4_demodulation(Tensor4D *weight, Tensor4D *styles, double eps) {
         return NULL;
     if (!check_styles(weight, styles))
         return t4_op_end(&op, NULL);
-    Tensor4D *energy = t4_sum(t4_square(weight), .axes = T4_AXES(2, 3));
-    return t4_op_end(&op, t4_rsqrt(t4_add_scalar(t4_linear(t4_square(styles), energy), eps)));
+    Tensor4D *power = t4_linear(t4_square(styles), t4_mean_square(weight, .axes = T4_AXES(2, 3)));
+    return t4_op_end(&op, t4_rsqrt(t4_affine(power, (double)t4_count_from(weight->shape, 2), eps)));
 }
 
 Tensor4D *t4_modulated_conv2d_with(Tensor4D *x, Tensor4D *weight, Tensor4D *styles,

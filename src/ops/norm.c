@@ -49,7 +49,7 @@ static Tensor4D *standardised(const Form *form, Tensor4D *const *inputs) {
     T4ReduceOptions over = {norm->kind == T4_NORM_BATCH ? T4_AXES(0, 3) : T4_AXES(2, 3), true};
     if (norm->kind != T4_NORM_RMS)
         grouped = t4_sub(grouped, t4_mean_with(grouped, over));
-    Tensor4D *rstd = t4_rsqrt(t4_add_scalar(t4_mean_with(t4_square(grouped), over), norm->eps));
+    Tensor4D *rstd = t4_rsqrt(t4_add_scalar(t4_mean_square_with(grouped, over), norm->eps));
     return t4_reshape(t4_mul(grouped, rstd), t4_shape(x));
 }
 

@@ -29,6 +29,10 @@ static Tensor4D *run_reduction(const Tensor4D *x, T4Shape kept, T4Reduction redu
     Tensor4D *out = t4_empty_in(kept, order, x->dtype, x->device);
     if (t4_numel(x) == 0)
         return t4_fill_values(out, 0) ? out : NULL;
+    if (t4_numel(out) == t4_numel(x)) {
+        T4Map map = {.formula = reduction == T4_REDUCE_SUM_OF_SQUARES ? T4_SQUARE : T4_IDENTITY};
+        return t4_map_into(out, map, x, NULL, NULL) ? out : NULL;
+    }
     const Tensor4D *dense = t4_has_layout(x, order) ? x : t4_copy_as(x, order, x->dtype);
     if (out && dense)
         t4_kernels(x)->reduce(out, dense, reduction);
@@ -56,9 +60,21 @@ static Tensor4D *summed(Tensor4D *x, const Shapes *shapes) {
     return sum_keeping_axes(x, shapes->kept);
 }
 
+static void squares_backward(T4Backward *pass) {
+    pass->input_grads[0] = t4_mul(pass->saved[0], t4_mul_scalar(pass->grad, 2));
+}
+
+static Tensor4D *mean_square(Tensor4D *x, const Shapes *shapes) {
+    if (!x)
+        return NULL;
+    Tensor4D *sum = t4_record(run_reduction(x, shapes->kept, T4_REDUCE_SUM_OF_SQUARES),
+                              &(T4Record){"mean_square", squares_backward, {x}, .saved = {x}});
+    return t4_div_scalar(sum, (double)shapes->count);
+}
+
 static Tensor4D *variance_chain(Tensor4D *const *inputs, const void *shapes) {
     Tensor4D *x = inputs[0];
-    return mean_keeping_axes(t4_square(t4_sub(x, mean_keeping_axes(x, shapes))), shapes);
+    return mean_square(t4_sub(x, mean_keeping_axes(x, shapes)), shapes);
 }
 
 // The deviations sum to 0, so nothing passes through the mean.
@@ -125,6 +141,10 @@ Tensor4D *t4_sum_with(Tensor4D *x, T4ReduceOptions options) {
 
 Tensor4D *t4_mean_with(Tensor4D *x, T4ReduceOptions options) {
     return reduce("mean", T4_FLOATS, x, options, mean_keeping_axes);
+}
+
+Tensor4D *t4_mean_square_with(Tensor4D *x, T4ReduceOptions options) {
+    return reduce("mean_square", T4_FLOATS, x, options, mean_square);
 }
 
 Tensor4D *t4_var_with(Tensor4D *x, T4ReduceOptions options) {

@@ -6,8 +6,8 @@ typedef struct {
 } Reduction;
 
 static Reduction random_reduction(int rank) {
-    Tensor4D *(*const kinds[])(Tensor4D *, T4ReduceOptions) = {t4_sum_with, t4_mean_with,
-                                                               t4_var_with, t4_amax_with};
+    Tensor4D *(*const kinds[])(Tensor4D *, T4ReduceOptions) = {
+        t4_sum_with, t4_mean_with, t4_var_with, t4_amax_with, t4_mean_square_with};
     Reduction reduction = {kinds[test_seed() % LENGTH(kinds)], {.keepdim = random_bool()}};
     T4Axes *axes = &reduction.options.axes;
     for (int axis = rank - 1; axis >= 0; axis--)
@@ -43,9 +43,9 @@ static Tensor4D *plain_reduction(Tensor4D *input, Reduction reduction) {
         return tensor_of(reduction.reduce == t4_sum_with ? sum : mean, result, T4_F64);
     for (int64_t i = 0; i < count_of(shape); i++) {
         int64_t to = position_of(kept, index_at(shape, i));
-        other[to] = reduction.reduce == t4_amax_with
-                        ? fmax(other[to], x[i])
-                        : other[to] + (x[i] - mean[to]) * (x[i] - mean[to]) * share;
+        double term = reduction.reduce == t4_var_with ? x[i] - mean[to] : x[i];
+        other[to] = reduction.reduce == t4_amax_with ? fmax(other[to], term)
+                                                     : other[to] + term * term * share;
     }
     return tensor_of(other, result, T4_F64);
 }
@@ -62,12 +62,12 @@ static void assert_reduces(T4Shape shape) {
                  dtype == T4_F32 ? 2e-6 : 1e-13);
 }
 
-TEST(reductions_match_plain_loops, .seeds = 80, .each_isa = true) {
+TEST(reductions_match_plain_loops, .seeds = 100, .each_isa = true) {
     int rank = random_int(0, T4_MAX_RANK);
     assert_reduces(random_shape(rank, rank > 2 ? 4 : 70));
 }
 
-TEST(long_reductions_match_plain_loops, .seeds = 12, .each_thread_count = true) {
+TEST(long_reductions_match_plain_loops, .seeds = 15, .each_thread_count = true) {
     const T4Shape shapes[] = {T4_SHAPE(3, 20011), T4_SHAPE(301, 131), T4_SHAPE(130, 3, 131)};
     assert_reduces(shapes[test_seed() % LENGTH(shapes)]);
 }
@@ -77,7 +77,7 @@ static Tensor4D *apply_reduction(Tensor4D *const *inputs, const void *attributes
     return t4_square(reduction->reduce(inputs[0], reduction->options));
 }
 
-TEST(reduction_gradients, .seeds = 16) {
+TEST(reduction_gradients, .seeds = 20) {
     Tensor4D *x = random_leaf(random_shape(random_int(0, 4), 4));
     Reduction reduction = random_reduction(t4_rank(x));
     assert_succeeds(t4_check_gradients(apply_reduction, 1, &x, .attributes = &reduction));

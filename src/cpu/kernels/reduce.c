@@ -14,11 +14,16 @@ typedef struct {
 } Pass;
 
 INLINE vec combine(T4Reduction reduction, vec a, vec b) {
-    return reduction == T4_REDUCE_SUM ? a + b : maximum_of(a, b, a, 0, 0);
+    return reduction == T4_REDUCE_MAX ? maximum_of(a, b, a, 0, 0) : a + b;
+}
+
+INLINE vec take(T4Reduction reduction, vec so_far, vec value) {
+    return combine(reduction, so_far,
+                   reduction == T4_REDUCE_SUM_OF_SQUARES ? value * value : value);
 }
 
 INLINE vec neutral(T4Reduction reduction) {
-    return splat(reduction == T4_REDUCE_SUM ? 0 : -INFINITY);
+    return splat(reduction == T4_REDUCE_MAX ? -INFINITY : 0);
 }
 
 INLINE real reduce_run(T4Reduction reduction, const real *in, int64_t count) {
@@ -30,13 +35,13 @@ INLINE real reduce_run(T4Reduction reduction, const real *in, int64_t count) {
     for (; i + ACCUMULATORS * LANES <= count; i += ACCUMULATORS * LANES) {
         UNROLL
         for (int k = 0; k < ACCUMULATORS; k++)
-            partial[k] = combine(reduction, partial[k], load(in + i + k * LANES));
+            partial[k] = take(reduction, partial[k], load(in + i + k * LANES));
     }
     vec all = combine(reduction, combine(reduction, partial[0], partial[1]),
                       combine(reduction, partial[2], partial[3]));
     for (; i < count; i += LANES) {
         vec values = load_lanes(in + i, count - i);
-        all = combine(reduction, all, keep_first(count - i, values, neutral(reduction)));
+        all = take(reduction, all, keep_first(count - i, values, neutral(reduction)));
     }
     UNROLL
     for (int round = 0; round < LANE_HALVINGS; round++)
@@ -56,7 +61,7 @@ INLINE void reduce_strip(T4Reduction reduction, real *out, const real *in, int64
         for (int k = 0; k < STRIP_VECTORS; k++)
             if (k * LANES < columns)
                 partial[k] =
-                    combine(reduction, partial[k], load_lanes(in + k * LANES, columns - k * LANES));
+                    take(reduction, partial[k], load_lanes(in + k * LANES, columns - k * LANES));
     }
     UNROLL
     for (int k = 0; k < STRIP_VECTORS; k++)
@@ -87,6 +92,8 @@ static void reduce_range(const void *job, T4Range range) {
     const Pass *pass = job;
     if (pass->reduction == T4_REDUCE_SUM)
         reduce_units(T4_REDUCE_SUM, pass, range);
+    else if (pass->reduction == T4_REDUCE_SUM_OF_SQUARES)
+        reduce_units(T4_REDUCE_SUM_OF_SQUARES, pass, range);
     else
         reduce_units(T4_REDUCE_MAX, pass, range);
 }
@@ -134,7 +141,7 @@ void VARIANT(reduce)(Tensor4D *out, const Tensor4D *in, T4Reduction reduction) {
     do {
         Pass pass = next_pass(&groups);
         int64_t results = pass.outer * pass.chunks * pass.inner;
-        pass.reduction = reduction;
+        pass.reduction = partial && reduction != T4_REDUCE_MAX ? T4_REDUCE_SUM : reduction;
         pass.in = partial ? partial : in->data;
         pass.out = results == t4_numel(out) ? out->data : new_workspace(results);
         int64_t units = pass.outer * pass.chunks * pass.strips;

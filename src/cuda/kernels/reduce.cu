@@ -40,8 +40,22 @@ static Axes sort_axes(const Tensor4D *out, const Tensor4D *in) {
     return axes;
 }
 
+struct Itself {
+    template <class V> __device__ V operator()(V value) const {
+        return value;
+    }
+};
+
+struct Square {
+    template <class T, int W> __device__ Pack<T, W> operator()(Pack<T, W> values) const {
+        EACH_LANE (i)
+            values[i] *= values[i];
+        return values;
+    }
+};
+
 // V is what is added, and stands for W neighbouring elements.
-template <class V, int W>
+template <class V, int W, class Term>
 static void fold_axes(Tensor4D *out, const Tensor4D *in, const Axes &axes) {
     V *results = writing<V>(out);
     const V *values = reading<V>(in);
@@ -49,21 +63,29 @@ static void fold_axes(Tensor4D *out, const Tensor4D *in, const Axes &axes) {
     fold<V>(
         {axes.outer.count, axes.rows.count, columns},
         [=] __device__(int64_t outer, int64_t row, int64_t column) {
-            return values[axes.offset(outer, row) / W + column];
+            return Term()(values[axes.offset(outer, row) / W + column]);
         },
         [=] __device__(int64_t outer, int64_t column, V total) {
             results[outer * columns + column] = total;
         });
 }
 
+template <class T, class Term>
+static void sum(Tensor4D *out, const Tensor4D *in, const Axes &axes) {
+    if (fit_packs(axes.columns, out, in))
+        fold_axes<Pack<T, WIDE<T>>, WIDE<T>, Term>(out, in, axes);
+    else
+        fold_axes<Pack<T, 1>, 1, Term>(out, in, axes);
+}
+
 template <class T> void reduce(Tensor4D *out, const Tensor4D *in, T4Reduction reduction) {
     Axes axes = sort_axes(out, in);
     if (reduction == T4_REDUCE_MAX)
-        fold_axes<Largest<T>, 1>(out, in, axes);
-    else if (fit_packs(axes.columns, out, in))
-        fold_axes<Pack<T, WIDE<T>>, WIDE<T>>(out, in, axes);
+        fold_axes<Largest<T>, 1, Itself>(out, in, axes);
+    else if (reduction == T4_REDUCE_SUM_OF_SQUARES)
+        sum<T, Square>(out, in, axes);
     else
-        fold_axes<Pack<T, 1>, 1>(out, in, axes);
+        sum<T, Itself>(out, in, axes);
 }
 
 // A value and its position, whose + keeps the larger, or else the earlier. NaN is the largest.

@@ -50,7 +50,7 @@ typedef struct {
 } Mapping;
 
 static Tensor4D *unit_rms(Tensor4D *x) {
-    Tensor4D *power = t4_mean(t4_square(x), .axes = T4_AXES(1), .keepdim = true);
+    Tensor4D *power = t4_mean_square(x, .axes = T4_AXES(1), .keepdim = true);
     return t4_mul(x, t4_rsqrt(t4_add_scalar(power, 1e-8)));
 }
 

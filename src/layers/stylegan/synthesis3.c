@@ -18,7 +18,7 @@ static Tensor4D *layer_call(T4Module *self, int count, Tensor4D *const *inputs) 
     Tensor4D *x = inputs[0], *weight = layer->styled.weight;
     if (count > 2) {
         T4Scope scope = t4_no_grad_begin();
-        t4_update_running_mean(layer->magnitude, t4_mean(t4_square(x)), inputs[2]);
+        t4_update_running_mean(layer->magnitude, t4_mean_square(x), inputs[2]);
         t4_scope_end(scope);
     }
     Tensor4D *styles = t4_forward(layer->styled.affine, inputs[1]);

@@ -17,7 +17,7 @@ typedef struct {
     double p, q; // the formula's parameters
 } T4Map;
 
-typedef enum { T4_REDUCE_SUM, T4_REDUCE_MAX } T4Reduction;
+typedef enum { T4_REDUCE_SUM, T4_REDUCE_SUM_OF_SQUARES, T4_REDUCE_MAX } T4Reduction;
 
 typedef enum { T4_UNIFORM, T4_NORMAL } T4Distribution;
 
