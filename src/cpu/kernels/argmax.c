@@ -90,7 +90,7 @@ static void search_along(const void *arguments, T4Range range) {
             if (any_lane(winners)) {
                 job.out[row] =
                     i +
-                    __builtin_ctz(bits_where_greater(pick(winners, splat(1), splat(0)), splat(0)));
+                    __builtin_ctz(bits_unless_greater(pick(winners, splat(0), splat(1)), splat(0)));
                 break;
             }
         }

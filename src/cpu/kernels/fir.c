@@ -2,6 +2,7 @@
 // it stays in its second-level cache: rows on the way in, then columns, and rows on the way out.
 // So a column of fine samples is made, activated and used up within the first-level cache.
 #include "cpu/kernels/fir_signs.h"
+#include "cpu/kernels/vector_math.h"
 #include "cpu/kernels/window.h"
 
 // A tile's densest grid is about this long on each side, or has this area if it is kept whole.
@@ -23,6 +24,7 @@ typedef struct {
     const Tensor4D *in;
     const T4FilteredLrelu *chain; // or NULL, and then there is only the first filter
     Filter first, last;
+    real safe_input; // no smaller input can make a fine sample reach the clamp
     int64_t x_tiles, y_tiles;
     int64_t line_size, source_size, fine_size, result_size; // in pixels
     real *workspace;
@@ -86,6 +88,8 @@ typedef struct {
     vec *line;
     Grid source, fine, result;
     Upcoming out, next_in;
+    Gate gate;
+    bool may_clamp;
 } Work;
 
 // Called for each of `steps` steps, this fetches the tile's results and then the next tile's input.
@@ -98,48 +102,71 @@ static void load_source(Work *work) {
     const Filter *first = &work->job->first;
     const Cut *x = &work->tile.x, *y = &work->tile.y;
     Line line = {work->line, 1};
+    vec largest = splat(0);
     for (int64_t at = y->in.begin; at < y->in.end; at++) {
         Line row = row_of(&work->source, at);
-        if (first->run_grid) {
-            read_row(row, work->job->in, &work->planes, at, x->in);
-        } else if (at < 0 || at >= first->y.axis.in) {
+        if (!first->run_grid && (at < 0 || at >= first->y.axis.in)) {
             clear_around(row, x->fine, (Span){x->fine.end, x->fine.end});
-        } else {
-            read_row(line, work->job->in, &work->planes, at, x->in);
-            first->x.run(&first->x, skip(row, x->made.begin - x->fine.begin), line, x->made);
+            continue;
         }
+        largest = at_least(largest, read_row(first->run_grid ? row : line, work->job->in,
+                                             &work->planes, at, x->in));
+        if (!first->run_grid)
+            first->x.run(&first->x, skip(row, x->made.begin - x->fine.begin), line, x->made, NULL);
     }
+    work->may_clamp = any_lane(largest > work->job->safe_input);
 }
 
 // Writes a rectangle of `out` along the columns, or along both axes if the filter is not separable.
-static void filter_columns(const Filter *filter, const Grid *out, Span x, Span y, const Grid *in) {
+INLINE void filter_columns(const Filter *filter, const Grid *out, Span x, Span y, Grid from,
+                           Gate *gate) {
     Grid to = part_of(out, x, y);
-    Grid from =
-        part_of(in, filter->run_grid ? reach_of(&filter->x, x) : x, reach_of(&filter->y, y));
+    from = part_of(&from, filter->run_grid ? reach_of(&filter->x, x) : x, from.y);
     if (filter->run_grid)
-        filter->run_grid(filter, &to, &from);
+        filter->run_grid(filter, &to, &from, gate);
     for (int64_t at = x.begin; !filter->run_grid && at < x.end; at++)
-        filter->y.run(&filter->y, column_of(&to, at), column_of(&from, at), y);
+        filter->y.run(&filter->y, column_of(&to, at), column_of(&from, at), y, gate);
 }
 
-static void activate_columns(const Work *work, Span columns) {
+// Makes, activates and pads one or two columns of the fine grid.
+static void make_fine_columns(Work *work, Span columns) {
     const T4FilteredLrelu *chain = work->job->chain;
     const Cut *x = &work->tile.x, *y = &work->tile.y;
-    for (int64_t at = columns.begin; at < columns.end; at++) {
-        bool inside = at >= 0 && at < chain->up.x.out, owned = at < x->owned.end;
-        Span rows = overlap(y->needed, (Span){0, inside ? chain->up.y.out : 0});
-        Line column = skip(column_of(&work->fine, at), y->needed.begin - y->fine.begin);
-        clear_around(column, y->needed, rows);
-        if (length_of(rows) > 0)
-            activate_column(skip(column, rows.begin - y->needed.begin).first, chain, &work->planes,
-                            at, rows, overlap(rows, owned ? y->owned : (Span){0}));
+    Span rows = overlap(y->needed, (Span){0, chain->up.y.out});
+    Span inside =
+        overlap(overlap(columns, x->needed), (Span){0, length_of(rows) ? chain->up.x.out : 0});
+    FineColumn fine[2];
+    for (int64_t i = 0, at = inside.begin; at < inside.end; i++, at++) {
+        fine[i] = (FineColumn){chain,
+                               &work->planes,
+                               at,
+                               rows,
+                               skip(column_of(&work->fine, at), rows.begin - y->fine.begin).first,
+                               &work->gate.leaks[at - columns.begin][rows.begin - y->made.begin]};
+        if (chain->reads_signs)
+            recall_leaks(&fine[i]);
     }
+    if (length_of(inside) > 0)
+        filter_columns(&work->job->first, &work->fine, columns, y->made, work->source, &work->gate);
+    for (int64_t i = 0; i < length_of(inside); i++) {
+        if (chain->reads_signs)
+            replay_clamp(&fine[i]);
+        else
+            clamp_and_note(&fine[i], overlap(rows, fine[i].x < x->owned.end ? y->owned : (Span){0}),
+                           work->may_clamp);
+    }
+    for (int64_t at = columns.begin; at < columns.end; at++)
+        clear_around(column_of(&work->fine, at), y->fine,
+                     at >= inside.begin && at < inside.end ? rows
+                                                           : (Span){y->fine.end, y->fine.end});
 }
 
 // A separable last filter uses up each column at once. Any other needs them all.
 static void run_chain(Work *work) {
     const Job *job = work->job;
     const Cut *x = &work->tile.x, *y = &work->tile.y;
+    work->gate.kind = job->chain->reads_signs ? REPLAYING : NOTING;
+    work->gate.slope = (real)job->chain->slope;
     for (Span columns = {x->fine.begin, x->fine.begin}; columns.end < x->fine.end;) {
         bool made = columns.end >= x->made.begin && columns.end < x->made.end;
         columns = (Span){columns.end,
@@ -147,15 +174,14 @@ static void run_chain(Work *work) {
         if (!job->last.run_grid)
             work->fine.x = columns;
         prefetch(work, t4_ceil_div(x->fine.end - columns.begin, length_of(columns)));
-        if (made)
-            filter_columns(&job->first, &work->fine, columns, y->made, &work->source);
-        Span needed = overlap(columns, x->needed);
-        activate_columns(work, needed);
+        make_fine_columns(work, columns);
         if (!job->last.run_grid)
-            filter_columns(&job->last, &work->result, needed, y->computed, &work->fine);
+            filter_columns(&job->last, &work->result, overlap(columns, x->needed), y->computed,
+                           part_of(&work->fine, columns, y->needed), NULL);
     }
     if (job->last.run_grid)
-        filter_columns(&job->last, &work->result, x->computed, y->computed, &work->fine);
+        filter_columns(&job->last, &work->result, x->computed, y->computed,
+                       part_of(&work->fine, x->fine, y->needed), NULL);
 }
 
 static bool ends_with_rows(const Job *job) {
@@ -169,7 +195,7 @@ static void store_result(const Work *work) {
         Line row = row_of(&work->result, at);
         if (ends_with_rows(job)) {
             row = skip(row, x->needed.begin - work->result.x.begin);
-            job->last.x.run(&job->last.x, (Line){work->line, 1}, row, x->computed);
+            job->last.x.run(&job->last.x, (Line){work->line, 1}, row, x->computed, NULL);
             row = (Line){work->line, 1};
         }
         write_row(job->out, skip(row, x->wanted.begin - x->computed.begin), &work->planes, at,
@@ -214,8 +240,8 @@ static void run_tile(Work *work) {
         if (job->chain)
             run_chain(work);
         else
-            filter_columns(&job->first, &work->result, work->result.x, work->result.y,
-                           &work->source);
+            filter_columns(&job->first, &work->result, work->result.x, work->result.y, work->source,
+                           NULL);
         store_result(work);
     }
 }
@@ -337,6 +363,19 @@ void VARIANT(upfirdn2d)(Tensor4D *out, const Tensor4D *in, const T4Fir *fir) {
         run((Job){out, .in = in}, fir, NULL);
 }
 
+// A bound on how many times larger than the largest input a result can be.
+static double largest_gain(const T4Fir *fir) {
+    int64_t up = fir->x.up, width = fir->x.taps, rank = fir->filter->shape.rank;
+    double phases[4][4] = {0}, largest = 0;
+    for (int64_t i = 0; i < t4_numel(fir->filter); i++) {
+        double *sum = &phases[i / width % up][i % width % up];
+        largest = fmax(largest, *sum += fabs(values_of(fir->filter)[i]));
+    }
+    return fabs(fir->gain) * (rank == 1 ? largest * largest : largest);
+}
+
 void VARIANT(filtered_lrelu)(Tensor4D *out, const Tensor4D *in, const T4FilteredLrelu *chain) {
-    run((Job){out, in, .chain = chain}, &chain->up, &chain->down);
+    const double for_rounding = 1.001;
+    double safe = chain->clamp / (largest_gain(&chain->up) * fmax(chain->slope, 1) * for_rounding);
+    run((Job){out, in, chain, .safe_input = (real)safe}, &chain->up, &chain->down);
 }

@@ -1,5 +1,24 @@
 #include "cpu/kernels/fir_filter.h"
 
+// ---- Gates
+
+INLINE vec through_gate(vec value, Bits *leaks, real slope, GateKind kind) {
+    if (kind == NO_GATE)
+        return value;
+    if (kind == REPLAYING)
+        return pick_by_bits(*leaks, value * slope, value);
+    Bits bits = *leaks = bits_unless_greater(value, splat(0));
+    // Only AVX-512 picks by bits at no cost.
+    return VEC_BYTES == 64 ? pick_by_bits(bits, value * slope, value)
+                           : pick(value > 0, value, value * slope);
+}
+
+// For the filters that do not apply it in their registers.
+static void gate_line(Line line, int64_t count, Gate *gate, int64_t column) {
+    for (int64_t i = 0; gate && i < count; i++, line = skip(line, 1))
+        *line.first = through_gate(*line.first, &gate->leaks[column][i], gate->slope, gate->kind);
+}
+
 // ---- Any filter
 
 enum { COMB_BLOCK = 8 };
@@ -49,11 +68,12 @@ static void comb_line(const T4FirAxis *axis, Line out, Line in, Span results, Co
     }
 }
 
-static void filter_any_line(const Pass *pass, Line out, Line in, Span results) {
+static void filter_any_line(const Pass *pass, Line out, Line in, Span results, Gate *gate) {
     comb_line(&pass->axis, out, in, results, (Comb){.columns = 1, .weights = pass->weights});
+    gate_line(out, length_of(results), gate, 0);
 }
 
-static void filter_any_grid(const Filter *filter, const Grid *out, const Grid *in) {
+static void filter_any_grid(const Filter *filter, const Grid *out, const Grid *in, Gate *gate) {
     const T4FirAxis *across = &filter->x.axis, *along = &filter->y.axis;
     for (int64_t x = out->x.begin; x < out->x.end; x++) {
         T4FirStart start = t4_fir_start(across, x);
@@ -62,6 +82,7 @@ static void filter_any_grid(const Filter *filter, const Grid *out, const Grid *i
                      .column_weight_step = across->up * along->taps,
                      .weights = filter->x.weights + t4_min(start.tap, across->taps) * along->taps};
         comb_line(along, column_of(out, x), column_of(in, start.input), out->y, comb);
+        gate_line(column_of(out, x), length_of(out->y), gate, x - out->x.begin);
     }
 }
 
@@ -93,7 +114,7 @@ static void fold_phases(real *weights, int64_t step, int64_t up) {
     }
 }
 
-INLINE void upsample_window(Line out, const vec *pixels, const real *weights, Form form) {
+INLINE void upsample_window(vec *out, const vec *pixels, const real *weights, Form form) {
     const int phases = form.symmetric ? form.up / 2 : form.up, terms = form.symmetric ? HALF : TAPS;
     UNROLL
     for (int early = 0; early < phases; early++) {
@@ -109,26 +130,29 @@ INLINE void upsample_window(Line out, const vec *pixels, const real *weights, Fo
                 sum += weights[i * form.up + late] * left;
             }
         }
-        out.first[early * out.step] = sum + difference;
+        out[early] = sum + difference;
         if (form.symmetric)
-            out.first[late * out.step] = sum - difference;
+            out[late] = sum - difference;
     }
 }
 
-INLINE void downsample_window(Line out, const vec *pixels, const real *weights, Form form) {
+INLINE void downsample_window(vec *out, const vec *pixels, const real *weights, Form form) {
     const int taps = TAPS * form.down, terms = form.symmetric ? taps / 2 : taps;
     vec sum = splat((real)-0.0);
     UNROLL
     for (int i = 0; i < terms; i++)
         sum += weights[i] * (form.symmetric ? pixels[i] + pixels[taps - 1 - i] : pixels[i]);
-    *out.first = sum;
+    *out = sum;
 }
 
 // The window stays in registers as it slides, so each pixel is loaded once. It is a ring, which
 // comes round after TAPS steps.
-INLINE void slide(const Pass *pass, Line out, Line in, int64_t steps, Form form) {
+INLINE void slide(const Pass *pass, Line out, Line in, int64_t steps, Form form, Gate *gate,
+                  GateKind kind) {
+    const real slope = kind == NO_GATE ? 1 : gate->slope;
+    Bits *leaks = kind == NO_GATE ? NULL : gate->leaks[0];
     const int size = TAPS * form.down;
-    vec ring[WIDEST], window[WIDEST];
+    vec ring[WIDEST], window[WIDEST], results[4];
     real weights[WIDEST];
     UNROLL
     for (int i = 0; i < size * form.up; i++)
@@ -149,12 +173,25 @@ INLINE void slide(const Pass *pass, Line out, Line in, int64_t steps, Form form)
             for (int i = 0; i < size; i++)
                 window[i] = ring[(oldest + i) % size];
             if (form.up > 1)
-                upsample_window(out, window, weights, form);
+                upsample_window(results, window, weights, form);
             else
-                downsample_window(out, window, weights, form);
-            out = skip(out, form.up);
+                downsample_window(results, window, weights, form);
+            UNROLL
+            for (int i = 0; i < form.up; i++, out = skip(out, 1))
+                *out.first =
+                    kind == NO_GATE ? results[i] : through_gate(results[i], leaks++, slope, kind);
         }
     }
+}
+
+INLINE void slide_gated(const Pass *pass, Line out, Line in, Span results, Gate *gate, Form form) {
+    int64_t steps = length_of(results) / form.up;
+    if (form.up == 1 || !gate)
+        slide(pass, out, in, steps, form, NULL, NO_GATE);
+    else if (gate->kind == NOTING)
+        slide(pass, out, in, steps, form, gate, NOTING);
+    else
+        slide(pass, out, in, steps, form, gate, REPLAYING);
 }
 
 #define FORMS(X) \
@@ -162,8 +199,8 @@ INLINE void slide(const Pass *pass, Line out, Line in, int64_t steps, Form form)
 
 #define DEFINE_SLIDE(up, down, symmetric)                                              \
     static void slide_##up##_##down##_##symmetric(const Pass *pass, Line out, Line in, \
-                                                  Span results) {                      \
-        slide(pass, out, in, length_of(results) / (up), (Form){up, down, symmetric});  \
+                                                  Span results, Gate *gate) {          \
+        slide_gated(pass, out, in, results, gate, (Form){up, down, symmetric});        \
     }
 FORMS(DEFINE_SLIDE)
 
@@ -202,7 +239,8 @@ INLINE void halve_block(vec *out, const vec *in, int64_t x_step, const real *wei
 }
 
 // Going sideways, a block finds all but two of its columns in the first-level cache.
-static void halve_grid(const Filter *filter, const Grid *out, const Grid *in) {
+static void halve_grid(const Filter *filter, const Grid *out, const Grid *in, Gate *gate) {
+    (void)gate;
     for (int64_t y = 0; y < length_of(out->y); y += HALVED)
         for (int64_t x = 0; x < length_of(out->x); x++)
             halve_block(out->first + x * out->x_step + y, in->first + 2 * (x * in->x_step + y),
@@ -236,21 +274,37 @@ INLINE void double_halfway(vec results[2 * DOUBLED], const vec *in, int64_t x_st
     }
 }
 
-static void double_grid(const Filter *filter, const Grid *out, const Grid *in) {
+INLINE void double_block(vec *left, vec *right, const Grid *in, const vec *pixels,
+                         const real *weights, Gate *gate, int64_t y, GateKind kind) {
+    vec differences[2 * DOUBLED];
+    double_halfway(left, pixels, in->x_step, weights, false);
+    double_halfway(differences, pixels, in->x_step, weights + SIDE, true);
+    const real slope = kind == NO_GATE ? 1 : gate->slope;
+    UNROLL
+    for (int i = 0; i < 2 * DOUBLED; i++) {
+        vec first = left[i] + differences[i], second = left[i] - differences[i];
+        left[i] =
+            kind == NO_GATE ? first : through_gate(first, &gate->leaks[0][y + i], slope, kind);
+        right[i] =
+            kind == NO_GATE ? second : through_gate(second, &gate->leaks[1][y + i], slope, kind);
+    }
+}
+
+// Alias-free layers upsample with such a filter only in their gradient.
+static void double_grid(const Filter *filter, const Grid *out, const Grid *in, Gate *gate) {
+    bool replays = gate && gate->kind == REPLAYING;
     for (int64_t x = 0; x < length_of(out->x); x += 2) {
         for (int64_t y = 0; y < length_of(out->y); y += 2 * DOUBLED) {
             const vec *pixels = in->first + x / 2 * in->x_step + y / 2;
             vec *left = out->first + x * out->x_step + y, *right = left + out->x_step;
-            vec differences[2 * DOUBLED];
-            double_halfway(left, pixels, in->x_step, filter->x.weights, false);
-            double_halfway(differences, pixels, in->x_step, filter->x.weights + SIDE, true);
-            UNROLL
-            for (int i = 0; i < 2 * DOUBLED; i++) {
-                right[i] = left[i] - differences[i];
-                left[i] += differences[i];
-            }
+            if (replays)
+                double_block(left, right, in, pixels, filter->x.weights, gate, y, REPLAYING);
+            else
+                double_block(left, right, in, pixels, filter->x.weights, NULL, y, NO_GATE);
         }
     }
+    for (int64_t x = 0; !replays && x < length_of(out->x); x++)
+        gate_line(column_of(out, out->x.begin + x), length_of(out->y), gate, x);
 }
 
 // ---- Choosing
@@ -273,7 +327,7 @@ static Pass new_pass(const T4FirAxis *axis, real *weights) {
 #define SLIDE_ROW(up, down, symmetric) {{up, down, symmetric}, slide_##up##_##down##_##symmetric},
     static const struct {
         Form form;
-        void (*run)(const Pass *pass, Line out, Line in, Span results);
+        void (*run)(const Pass *pass, Line out, Line in, Span results, Gate *gate);
     } SLIDES[] = {FORMS(SLIDE_ROW)};
     for (size_t i = 0; i < sizeof SLIDES / sizeof *SLIDES; i++) {
         Form form = SLIDES[i].form;

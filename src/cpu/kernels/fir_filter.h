@@ -43,20 +43,33 @@ INLINE void clear_around(Line line, Span span, Span kept) {
         line.first[i * line.step] = splat(0);
 }
 
+// filtered_lrelu's leaky ReLU, which a filter applies to one or two columns as it writes them.
+typedef enum { NO_GATE, NOTING, REPLAYING } GateKind;
+typedef uint16_t Bits; // one for each lane
+
+enum { TALLEST_COLUMN = 160 };
+
+typedef struct {
+    GateKind kind;
+    real slope;
+    Bits leaks[2][TALLEST_COLUMN]; // where the slope applies
+} Gate;
+
 // A filter along one axis. It checks no bounds: it writes a span that whole_blocks() gave, and
-// reads all of reach_of() that span, with zeros where that is outside the picture.
+// reads all of reach_of() that span, with zeros where that is outside the picture. `gate` may be
+// NULL, and must be if the filter downsamples.
 typedef struct Pass {
     T4FirAxis axis;
     int64_t block;
     const real *weights;
-    void (*run)(const struct Pass *pass, Line out, Line in, Span results);
+    void (*run)(const struct Pass *pass, Line out, Line in, Span results, Gate *gate);
 } Pass;
 
 // A separable filter runs its two passes. Any other has only their geometry, and `run_grid`, for
 // grids whose columns are contiguous.
 typedef struct Filter {
     Pass x, y;
-    void (*run_grid)(const struct Filter *filter, const Grid *out, const Grid *in);
+    void (*run_grid)(const struct Filter *filter, const Grid *out, const Grid *in, Gate *gate);
 } Filter;
 
 // The least span around `results` that the pass can write.

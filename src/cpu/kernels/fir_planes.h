@@ -4,6 +4,7 @@
 #define T4_CPU_FIR_PLANES_H
 
 #include "cpu/kernels/fir_filter.h"
+#include "cpu/kernels/vector_math.h"
 
 // Planes are dealt out in groups of this many, whatever the vector length, so that every
 // instruction set lays out the signs alike.
@@ -38,31 +39,35 @@ INLINE real *pixel_of(const Tensor4D *image, int64_t plane, int64_t y, int64_t x
     return values_of(image) + pixel * dims[1] + plane % dims[1];
 }
 
-// What lies outside the image reads as 0.
-INLINE void read_row(Line row, const Tensor4D *image, const Planes *planes, int64_t y, Span x) {
+INLINE void read_lanes(Line row, const Tensor4D *image, const Planes *planes, int64_t y, Span x) {
+    if (planes->count < LANES)
+        clear_around(row, x, (Span){x.end, x.end});
+    for (int lane = 0; lane < planes->count; lane++) {
+        const real *pixels = pixel_of(image, planes->first + lane, y, x.begin);
+        real *to = (real *)row.first + lane, bias = planes->bias[lane];
+        for (int64_t i = 0, step = image->shape.dims[1]; i < length_of(x); i++)
+            to[i * row.step * LANES] = pixels[i * step] + bias;
+    }
+}
+
+// What lies outside the image reads as 0. Returns the largest magnitudes that are not NaN.
+INLINE vec read_row(Line row, const Tensor4D *image, const Planes *planes, int64_t y, Span x) {
     const int64_t *dims = image->shape.dims, step = dims[1];
     Span inside = overlap(x, (Span){0, y >= 0 && y < dims[2] ? dims[3] : 0});
-    int64_t count = length_of(inside);
+    vec bias = planes->bias, largest = splat(0);
     clear_around(row, x, inside);
-    if (count == 0)
-        return;
+    if (length_of(inside) == 0)
+        return largest;
     row = skip(row, inside.begin - x.begin);
-    vec bias = planes->bias;
-    if (step > FEW_CHANNELS) {
-        const real *pixels = pixel_of(image, planes->first, y, inside.begin);
-        Lanes lanes = planes->count;
-        for (int64_t i = 0; i < count; i++)
-            row.first[i * row.step] = load_lanes(pixels + i * step, lanes) + bias;
-        return;
+    const real *pixels = pixel_of(image, planes->first, y, inside.begin);
+    if (step <= FEW_CHANNELS)
+        read_lanes(row, image, planes, y, inside);
+    for (int64_t i = 0, lanes = planes->count; i < length_of(inside); i++, row = skip(row, 1)) {
+        vec value = step <= FEW_CHANNELS ? *row.first : load_lanes(pixels + i * step, lanes) + bias;
+        largest = at_least(largest, v_abs(value));
+        *row.first = value;
     }
-    if (planes->count < LANES)
-        clear_around(row, inside, (Span){inside.end, inside.end});
-    for (int lane = 0; lane < planes->count; lane++) {
-        const real *pixels = pixel_of(image, planes->first + lane, y, inside.begin);
-        real *to = (real *)row.first + lane, lane_bias = bias[lane];
-        for (int64_t i = 0; i < count; i++)
-            to[i * row.step * LANES] = pixels[i * step] + lane_bias;
-    }
+    return largest;
 }
 
 INLINE void write_row(const Tensor4D *image, Line row, const Planes *planes, int64_t y, Span x) {

@@ -1,33 +1,48 @@
-// Each column of a group's signs holds a bit for each plane and row that is positive, and then as
-// many for those that were clamped. Clamping is rare, and so has loops of its own.
+// Each column of a group's signs holds a bit for each plane and row that leaks, and then as many
+// for those that were clamped. Clamping is rare, and so has loops of its own.
 #include "cpu/kernels/fir_signs.h"
 
+#include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/vector_math.h"
 
 #include <string.h>
 
-typedef uint16_t Bits;
+static const Bits NONE[TALLEST_COLUMN];
 
-// Returns whether any value is beyond the clamp.
-static bool leak(vec *pixels, Bits *positive, int64_t count, real slope, real clamp) {
-    vec largest[2] = {0};
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++) {
-        vec value = pixels[i];
-        positive[i] = bits_where_greater(value, splat(0));
-        pixels[i] = value = pick(value > 0, value, value * slope);
-        vec larger = at_least(largest[0], v_abs(value));
-        largest[0] = largest[1];
-        largest[1] = larger;
-    }
-    return any_lane(~((largest[0] <= clamp) & (largest[1] <= clamp)));
+static Bits *leaks_at(const FineColumn *column, int64_t y) {
+    const T4Fir *up = &column->chain->up;
+    Bits *signs = column->chain->signs->data;
+    return signs + 2 * (column->planes->group * up->x.out + column->x) * up->y.out + y;
 }
 
-static void clamp_all(vec *pixels, Bits *clamped, int64_t count, vec clamp) {
-    for (int64_t i = 0; i < count; i++) {
-        clamped[i] = bits_where_greater(v_abs(pixels[i]), clamp);
-        pixels[i] = at_most(at_least(pixels[i], -clamp), clamp);
-    }
+static Bits *clamps_at(const FineColumn *column, int64_t y) {
+    return leaks_at(column, y) + column->chain->up.y.out;
+}
+
+static int shift_of(const FineColumn *column) {
+    return LANES < GROUP ? column->planes->shift : 0;
+}
+
+void recall_leaks(const FineColumn *column) {
+    const Bits *leaks = leaks_at(column, column->inside.begin);
+    int64_t count = length_of(column->inside);
+    for (int64_t i = 0; i < 2 * column->chain->up.y.out && i < 256; i += 32)
+        prefetch_beyond((const real *)leaks,
+                        (16 * column->chain->up.y.out + 2 * i) / (int64_t)sizeof(real));
+    if (shift_of(column) == 0)
+        memcpy(column->leaks, leaks, count * sizeof *leaks);
+    for (int64_t i = 0; shift_of(column) > 0 && i < count; i++)
+        column->leaks[i] = leaks[i] >> shift_of(column);
+}
+
+void replay_clamp(const FineColumn *column) {
+    const Bits *clamps = clamps_at(column, column->inside.begin);
+    int64_t count = length_of(column->inside);
+    if (memcmp(clamps, NONE, count * sizeof *clamps) == 0)
+        return;
+    for (int64_t i = 0; i < count; i++)
+        column->pixels[i] =
+            pick_by_bits(clamps[i] >> shift_of(column), splat(0), column->pixels[i]);
 }
 
 static void note(Bits *signs, const Bits *bits, int64_t count, int shift) {
@@ -37,37 +52,17 @@ static void note(Bits *signs, const Bits *bits, int64_t count, int shift) {
         signs[i] |= bits[i] << shift;
 }
 
-static void apply_signs(vec *pixels, const Bits *positive, const Bits *clamped, int64_t count,
-                        real slope, int shift) {
-    static const Bits NONE[TALLEST_COLUMN];
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++)
-        pixels[i] = pick_by_bits(positive[i] >> shift, pixels[i], pixels[i] * slope);
-    if (memcmp(clamped, NONE, count * sizeof *clamped) == 0)
-        return;
-    for (int64_t i = 0; i < count; i++)
-        pixels[i] = pick_by_bits(clamped[i] >> shift, splat(0), pixels[i]);
-}
-
-void activate_column(vec *pixels, const T4FilteredLrelu *chain, const Planes *planes, int64_t x,
-                     Span y, Span owned) {
-    int64_t height = chain->up.y.out, count = length_of(y);
-    int shift = LANES < GROUP ? planes->shift : 0;
-    Bits *signs = chain->signs ? chain->signs->data : NULL;
-    signs = signs ? signs + 2 * (planes->group * chain->up.x.out + x) * height : NULL;
-    if (signs && chain->reads_signs) {
-        apply_signs(pixels, signs + y.begin, signs + height + y.begin, count, (real)chain->slope,
-                    shift);
-        return;
+void clamp_and_note(const FineColumn *column, Span owned, bool may_clamp) {
+    Bits clamps[TALLEST_COLUMN];
+    vec clamp = splat((real)column->chain->clamp), *pixels = column->pixels;
+    for (int64_t i = 0, count = length_of(column->inside); may_clamp && i < count; i++) {
+        clamps[i] = bits_unless_greater(v_abs(pixels[i]), clamp) ^ ((1U << LANE_COUNT) - 1);
+        pixels[i] = at_most(at_least(pixels[i], -clamp), clamp);
     }
-    Bits positive[TALLEST_COLUMN], clamped[TALLEST_COLUMN];
-    if (leak(pixels, positive, count, (real)chain->slope, (real)chain->clamp))
-        clamp_all(pixels, clamped, count, splat((real)chain->clamp));
-    else
-        memset(clamped, 0, count * sizeof *clamped);
-    if (signs) {
-        note(signs + owned.begin, positive + owned.begin - y.begin, length_of(owned), shift);
-        note(signs + height + owned.begin, clamped + owned.begin - y.begin, length_of(owned),
-             shift);
-    }
+    if (!column->chain->signs || length_of(owned) == 0)
+        return;
+    int64_t first = owned.begin - column->inside.begin, count = length_of(owned);
+    note(leaks_at(column, owned.begin), column->leaks + first, count, shift_of(column));
+    note(clamps_at(column, owned.begin), may_clamp ? clamps + first : NONE, count,
+         shift_of(column));
 }

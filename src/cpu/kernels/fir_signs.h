@@ -1,15 +1,28 @@
-// The activation in the middle of filtered_lrelu, on one column of fine samples.
+// What filtered_lrelu keeps of its activation, and the rest of that activation: the clamp.
 #ifndef T4_CPU_FIR_SIGNS_H
 #define T4_CPU_FIR_SIGNS_H
 
 #include "cpu/kernels/fir_planes.h"
 
-enum { TALLEST_COLUMN = 160 };
+// A column of fine samples that goes through a gate.
+typedef struct {
+    const T4FilteredLrelu *chain;
+    const Planes *planes;
+    int64_t x;
+    Span inside; // the rows that are within the fine grid; not empty
+    vec *pixels; // for those rows
+    Bits *leaks; // likewise, in the gate
+} FineColumn;
 
-// `pixels` are rows `y` of column `x`, all inside the fine grid. Tiles share the samples along
-// their edges, so signs are noted only for the rows `owned`, which are among those.
-#define activate_column VARIANT(activate_column)
-void activate_column(vec *pixels, const T4FilteredLrelu *chain, const Planes *planes, int64_t x,
-                     Span y, Span owned);
+// Before the filter, in the gradients.
+#define recall_leaks VARIANT(recall_leaks)
+void recall_leaks(const FineColumn *column);
+// After the filter, in the gradients.
+#define replay_clamp VARIANT(replay_clamp)
+void replay_clamp(const FineColumn *column);
+// After the filter, in the forward pass. Tiles share the samples along their edges, so only the
+// rows `owned` are noted.
+#define clamp_and_note VARIANT(clamp_and_note)
+void clamp_and_note(const FineColumn *column, Span owned, bool may_clamp);
 
 #endif

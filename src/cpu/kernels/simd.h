@@ -230,14 +230,14 @@ INLINE bool any_lane(ivec condition) {
 }
 
 // One bit for each lane, from the lowest up.
-INLINE unsigned bits_where_greater(vec a, vec b) {
+INLINE unsigned bits_unless_greater(vec a, vec b) {
 #ifdef __AVX512F__
-    return T4_JOIN(X86(cmp), _mask)(a, b, _CMP_GT_OQ);
+    return T4_JOIN(X86(cmp), _mask)(a, b, _CMP_NGT_UQ);
 #elif defined(__x86_64__)
-    return (unsigned)X86(movemask)((vec)(a > b));
+    return (unsigned)X86(movemask)((vec) ~(a > b));
 #else
     return (unsigned)sum_of_lanes(
-        __builtin_convertvector((a > b) & (((ivec){0} + 1) << lane_numbers()), vec));
+        __builtin_convertvector(~(a > b) & (((ivec){0} + 1) << lane_numbers()), vec));
 #endif
 }
 
