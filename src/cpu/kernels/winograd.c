@@ -177,7 +177,7 @@ static void correlate_share(const void *context, T4Range range) {
         T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share.tiles.end)};
         spread_inputs(w, tiles, s.inputs);
         if (job->keeps_weights)
-            look_at_tiles(w, s.ahead, next, (T4Range){0},
+            look_at_tiles(w, s.ahead, next, tiles,
                           prefetches_in(count, w->depth) * (panels.end - panels.begin));
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
             if (job->keeps_weights)
