@@ -1,6 +1,8 @@
 // Scale, addend, bias, leaky ReLU, gain and clamp in one pass.
 #include "cpu/kernels/epilogue.h"
 
+#include "cpu/kernels/lookahead.h"
+
 const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *out,
                              int64_t channels, int64_t pixels) {
     if (!epilogue)
@@ -18,8 +20,9 @@ const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *o
                  .per_pixel = 1 / (double)channels,
                  .per_sample = 1 / (double)(pixels * channels)};
     finish->in = finish->out = out;
-    for (int64_t i = 0; finish->bias && channels <= FLAT_CHANNELS && i < channels + LANES; i++)
-        finish->cyclic_bias[i] = i < channels ? finish->bias[i] : finish->cyclic_bias[i - channels];
+    finish->wrap_start = t4_max(channels - LANES, 0);
+    for (int64_t i = 0; finish->bias && i < 2 * LANES; i++)
+        finish->wrapped_bias[i] = finish->bias[(finish->wrap_start + i) % channels];
     return finish;
 }
 
@@ -39,8 +42,10 @@ INLINE void finish_vector(const Finish *f, const Block *block, int64_t c, Lanes 
     const vec bias = f->bias ? load_lanes(f->bias + c, lanes) : splat(0);
     const real *in = f->in + c, *addend = f->addend && !f->addend_per_pixel ? f->addend + c : NULL;
     real *out = f->out + c;
+    const int64_t ahead = f->in != f->out ? PIXEL_BLOCK * f->channels : 0; // or they are in cache
     for (int i = 0, count = block->count; i < count; i++) {
         int64_t at = block->starts[i];
+        prefetch_beyond(in + at, ahead);
         vec z = load_lanes(in + at, lanes) * scale +
                 (addend ? load_lanes(addend + at, lanes) : splat(block->noise[i]));
         store_lanes(out + at, activate(z + bias, activation), lanes);
@@ -65,19 +70,18 @@ INLINE void fill_block(Block *block, const Finish *f, int64_t base, const int64_
     block->scale = f->scale ? f->scale + sample * f->channels : NULL;
 }
 
-static bool can_be_flat(const Finish *f) {
-    return f->channels % LANES && f->channels <= FLAT_CHANNELS && !f->scale && !f->addend;
-}
-
+// Whole pixels that follow each other are one run of whole vectors, whatever their channels.
 static void finish_flat(const Finish *f, int64_t start, int64_t count) {
     const Activation activation = f->activation;
-    const int64_t channels = f->channels, advance = LANES % channels;
-    const real *in = f->in + start;
+    const int64_t channels = f->bias ? f->channels : 1, wrap_start = f->bias ? f->wrap_start : 0;
+    const int64_t advance = LANES % channels;
+    const real *in = f->in + start, *bias = f->bias;
     real *out = f->out + start;
     int64_t channel = 0;
     FOR_EACH_VECTOR(i, lanes, count, {
-        vec z = load_lanes(in + i, lanes) + load(f->cyclic_bias + channel);
-        store_lanes(out + i, activate(z, activation), lanes);
+        const real *biases =
+            channel < wrap_start ? bias + channel : f->wrapped_bias + (channel - wrap_start);
+        store_lanes(out + i, activate(load_lanes(in + i, lanes) + load(biases), activation), lanes);
         channel += channel + advance < channels ? advance : advance - channels;
     });
 }
@@ -85,7 +89,7 @@ static void finish_flat(const Finish *f, int64_t start, int64_t count) {
 void finish_pixels(const Finish *f, const real *pixels, const int64_t *offsets, int64_t count,
                    int64_t channel, int64_t width) {
     int64_t base = pixels - f->out;
-    if (count > 0 && can_be_flat(f) && width == f->channels &&
+    if (count > 0 && is_simple(f) && width == f->channels &&
         offsets[count - 1] - offsets[0] == (count - 1) * width) {
         finish_flat(f, base + offsets[0], count * width);
         return;
@@ -98,7 +102,7 @@ void finish_pixels(const Finish *f, const real *pixels, const int64_t *offsets, 
 }
 
 void finish_run(const Finish *f, const real *first, int64_t pixels) {
-    if (can_be_flat(f)) {
+    if (is_simple(f)) {
         finish_flat(f, first - f->out, pixels * f->channels);
         return;
     }

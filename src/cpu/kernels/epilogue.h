@@ -15,9 +15,6 @@ INLINE vec activate(vec z, Activation a) {
     return at_most(at_least(z, splat(-a.clamp)), splat(a.clamp));
 }
 
-// With up to this many channels, whole pixels that follow each other are finished as one run.
-enum { FLAT_CHANNELS = 64 };
-
 typedef struct {
     real *out;
     const real *in; // where the values are read; usually `out`
@@ -27,7 +24,9 @@ typedef struct {
     bool activates;
     Activation activation;
     double per_pixel, per_sample; // products with these are faster than divisions
-    real cyclic_bias[FLAT_CHANNELS + LANE_COUNT];
+    // The bias from channel `wrap_start` on, for the vectors that run on into the next pixel.
+    real wrapped_bias[2 * LANE_COUNT];
+    int64_t wrap_start;
 } Finish;
 
 // Fills `finish` and returns it, or returns NULL if there is no epilogue.

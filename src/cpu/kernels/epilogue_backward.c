@@ -1,6 +1,6 @@
 // The gradients of an epilogue in one pass. A unit is a chunk of one sample's pixels, with sums of
 // its own.
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/vector_math.h"
 
 #include <string.h>
@@ -13,19 +13,27 @@ typedef struct {
     real slope, gain, clamp;
 } Backward;
 
+enum { BLOCK = 8 };
+
+// The processor does not foresee loads that go down columns.
+INLINE vec fetch(const Backward *b, const real *values, int64_t at, Lanes lanes) {
+    prefetch_beyond(values + at, BLOCK * t4_max(b->channels, 4 * LANES));
+    return load_lanes(values + at, lanes);
+}
+
 // One vector of channels in a few neighbouring pixels.
 INLINE void backward_block(const Backward *b, int64_t at, int64_t pixels, int64_t sums_at,
                            vec scale, Lanes lanes) {
     vec scale_sum = splat(0), bias_sum = splat(0);
     for (int64_t end = at + pixels * b->channels; at < end; at += b->channels) {
-        vec grad = load_lanes(b->grad + at, lanes);
+        vec grad = fetch(b, b->grad, at, lanes);
         if (b->y) {
-            vec slope = leaky_clamp_slope(load_lanes(b->y + at, lanes), b->slope, b->clamp);
+            vec slope = leaky_clamp_slope(fetch(b, b->y, at, lanes), b->slope, b->clamp);
             grad = through_slope(grad * b->gain, slope);
         }
         bias_sum += grad;
         if (b->scale_sums)
-            scale_sum += grad * load_lanes(b->value + at, lanes);
+            scale_sum += grad * fetch(b, b->value, at, lanes);
         if (b->z_grad)
             store_lanes(b->z_grad + at, grad, lanes);
         if (b->value_grad)
@@ -40,7 +48,6 @@ INLINE void backward_block(const Backward *b, int64_t at, int64_t pixels, int64_
 }
 
 static void backward_range(const void *job, T4Range range) {
-    enum { BLOCK = 8 };
     const Backward b = *(const Backward *)job;
     for (int64_t unit = range.begin; unit < range.end; unit++) {
         int64_t sample = unit / b.chunks, first = unit % b.chunks * b.chunk;
