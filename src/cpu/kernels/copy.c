@@ -152,10 +152,24 @@ static void vector_patch(const T4Patch *patch, const void *unused) {
         break;
 
 static void widen(real *out, const void *in, T4Dtype dtype, int64_t count) {
+#if CONVERTS_F16
+    if (dtype == T4_F16) {
+        FOR_EACH_VECTOR(i, lanes, count,
+                        store_lanes(out + i, load_f16((const uint16_t *)in + i, lanes), lanes));
+        return;
+    }
+#endif
     switch (dtype) { T4_CONVERSIONS(WIDEN_CASE) }
 }
 
 static void narrow(void *out, T4Dtype dtype, const real *in, int64_t count) {
+#if CONVERTS_F16
+    if (dtype == T4_F16) {
+        FOR_EACH_VECTOR(i, lanes, count,
+                        store_f16((uint16_t *)out + i, load_lanes(in + i, lanes), lanes));
+        return;
+    }
+#endif
     switch (dtype) { T4_CONVERSIONS(NARROW_CASE) }
 }
 // clang-format on

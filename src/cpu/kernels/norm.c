@@ -61,7 +61,7 @@ static bool open_job(Job *job, const T4Norm *norm) {
               .parts = t4_parts_for(all_pixels, pass_cycles(all_pixels * channels)),
               .whole = {norm->x->data, values_of(norm->addend), .alpha = (real)norm->activation.p}};
     job->length = all_pixels / job->pictures;
-    job->period = norm->planar ? 4 * LANES : vector_period(channels);
+    job->period = norm->planar ? SHORTEST_PERIOD : vector_period(channels);
     int64_t chunks = t4_ceil_div(job->length, CHUNK_PERIODS * job->period / job->inner);
     if (job->pictures * job->planes < 4 * (int64_t)job->parts)
         chunks = t4_round_up(chunks, job->parts);
@@ -90,47 +90,68 @@ static void close_job(Job *job) {
 
 // Fills a stretch's row with `count` values, over and over.
 static void repeat(real *row, int64_t period, const real *values, int64_t count) {
-    for (int64_t i = 0; count == 1 && i < period; i += LANES)
-        store(row + i, splat(*values));
-    for (int64_t at = 0; count > 1 && at < period; at += count)
+    for (int64_t at = 0; at < period; at += count)
         memcpy(row + at, values, count * sizeof(real));
 }
 
 // The reverse: adds up a row's repetitions.
 static void fold(real *sums, int64_t count, const real *row, int64_t period) {
-    if (count == 1) {
-        vec sum = splat(0);
-        for (int64_t i = 0; i < period; i += LANES)
-            sum += load(row + i);
-        *sums = sum_of_lanes(sum);
-        return;
-    }
     memcpy(sums, row, count * sizeof(real));
     for (int64_t at = count; at < period; at += count)
         add_run(sums, row + at, count);
 }
 
 // The mean of the first few pixels, which no single outlier pulls far.
-static const real *find_centres(real *centres, int64_t count, const Stretch *s) {
-    if (s->count < s->period)
-        return memcpy(centres, s->x, count * sizeof(real));
-    fold(centres, count, s->x, s->period);
-    real share = (real)count / (real)s->period;
+static void find_centres(real *centres, int64_t count, const Stretch *s) {
+    if (s->planar) {
+        for (int64_t c = 0; c < count; c++) {
+            const real *plane = s->x + c * s->period;
+            centres[c] = s->period < LANES ? *plane : sum_of_lanes(load(plane)) / (real)LANES;
+        }
+        return;
+    }
+    int64_t length = s->count < s->period ? count : s->period;
+    fold(centres, count, s->x, length);
+    real share = (real)count / (real)length;
 #pragma omp simd
     for (int64_t c = 0; c < count; c++)
         centres[c] *= share;
-    return centres;
 }
 
 static int64_t chunk_length(const Job *job, int64_t chunk) {
     return t4_min(job->chunk, job->length - chunk % job->chunks * job->chunk);
 }
 
-static void run_unit(const Job *job, Stretch s, int64_t unit, bool sums) {
+// Runs the pass through rows of a period's length, for `s` points at rows of one entry a channel.
+static void run_interleaved(const Job *job, const Stretch *s, int part, bool sums) {
+    int64_t stride = t4_round_up(s->period, LANES);
+    Stretch wide = *s;
+    wide.sums = job->rows + part * job->rows_size;
+    wide.products = wide.sums + stride;
+    for (int i = 0; i < COEFFICIENTS; i++) {
+        wide.coefficients[i] = wide.sums + (2 + i) * stride;
+        if (i == MEAN || (job->pass != sum_moments && (i <= BIAS || !sums)))
+            repeat(wide.coefficients[i], s->period, s->coefficients[i], job->channels);
+    }
+    if (sums)
+        memset(wide.sums, 0, 2 * stride * sizeof(real));
+    job->pass(&wide);
+    if (sums) {
+        fold(s->sums, job->channels, wide.sums, s->period);
+        fold(s->products, job->channels, wide.products, s->period);
+    }
+}
+
+// Runs a unit and, if those are whole planes, up to `most` in its picture. Returns how many.
+static int64_t run_units(const Job *job, int64_t unit, int64_t most, int part, bool sums) {
     int64_t plane = unit / job->chunks, chunk = unit % job->chunks;
     int64_t picture = plane / job->planes, channel = plane % job->planes;
     int64_t start = (plane * job->length + chunk * job->chunk) * job->inner;
-    s.count = chunk_length(job, chunk) * job->inner;
+    int64_t units = job->chunks == 1 ? t4_min(most, job->planes - channel) : 1;
+    Stretch s = job->whole;
+    s.planar = job->norm->planar;
+    s.period = s.planar ? chunk_length(job, chunk) : job->period;
+    s.count = units * chunk_length(job, chunk) * job->inner;
     s.x += start;
     s.addend = s.addend ? s.addend + start : NULL;
     s.grad = s.grad ? s.grad + start : NULL;
@@ -138,51 +159,41 @@ static void run_unit(const Job *job, Stretch s, int64_t unit, bool sums) {
 
     real *results =
         job->results + (picture * job->chunks + chunk) * RESULTS * job->channels + channel;
-    const real *own = job->coefficients +
-                      (job->samples > 1 ? picture : 0) * COEFFICIENTS * job->channels + channel;
-    int needed = job->pass == write_input_gradient ? COEFFICIENTS : BIAS + 1;
-    if (job->pass == sum_moments) {
-        own = find_centres(results + CENTRES * job->channels, job->inner, &s);
-        needed = MEAN + 1;
-    }
-    for (int i = 0; i < needed; i++)
-        repeat(s.coefficients[i], s.period, own + i * job->channels, job->inner);
-    for (int64_t i = 0; sums && i < 2 * (s.products - s.sums); i += LANES)
-        store(s.sums + i, splat(0));
-    job->pass(&s);
-    if (sums) {
-        fold(results + SUMS * job->channels, job->inner, s.sums, s.period);
-        fold(results + PRODUCTS * job->channels, job->inner, s.products, s.period);
-    }
-}
-
-static Stretch stretch_for(const Job *job, int part) {
-    Stretch s = job->whole;
-    int64_t stride = t4_round_up(job->period, LANES);
-    s.period = job->period;
-    s.sums = job->rows + part * job->rows_size;
-    s.products = s.sums + stride;
+    real *own = job->coefficients +
+                (job->samples > 1 ? picture : 0) * COEFFICIENTS * job->channels + channel;
     for (int i = 0; i < COEFFICIENTS; i++)
-        s.coefficients[i] = s.sums + (2 + i) * stride;
-    return s;
+        s.coefficients[i] = own + i * job->channels;
+    s.sums = results + SUMS * job->channels;
+    s.products = results + PRODUCTS * job->channels;
+    if (job->pass == sum_moments) {
+        s.coefficients[MEAN] = results + CENTRES * job->channels;
+        find_centres(s.coefficients[MEAN], units * job->inner, &s);
+    }
+    if (s.planar)
+        job->pass(&s);
+    else
+        run_interleaved(job, &s, part, sums);
+    return units;
 }
 
-// Both passes go towards where the next one starts, and so leave it its data in cache.
+static void run_forwards(const Job *job, T4Range range, bool sums) {
+    for (int64_t unit = range.begin; unit < range.end;)
+        unit +=
+            run_units(job, job->first_unit + unit, range.end - unit, job->part + range.part, sums);
+}
+
+// Both passes go towards where the next one starts, and so leave it its data in cache. Planes are
+// too short to be fetched well in reverse.
 static void sum_units(const void *context, T4Range range) {
     const Job *job = context;
-    Stretch stretch = stretch_for(job, job->part + range.part);
-    bool backwards = !job->norm->planar; // planes are too short to be fetched well in reverse
-    for (int64_t i = range.begin; i < range.end; i++) {
-        int64_t unit = backwards ? range.begin + range.end - 1 - i : i;
-        run_unit(job, stretch, job->first_unit + unit, true);
-    }
+    if (job->norm->planar)
+        run_forwards(job, range, true);
+    for (int64_t unit = range.end - 1; !job->norm->planar && unit >= range.begin; unit--)
+        run_units(job, job->first_unit + unit, 1, job->part + range.part, true);
 }
 
-static void apply_units(const void *context, T4Range range) {
-    const Job *job = context;
-    Stretch stretch = stretch_for(job, job->part + range.part);
-    for (int64_t unit = range.begin; unit < range.end; unit++)
-        run_unit(job, stretch, job->first_unit + unit, false);
+static void apply_units(const void *job, T4Range range) {
+    run_forwards(job, range, false);
 }
 
 static int64_t units_a_sample(const Job *job) {

@@ -18,11 +18,13 @@ void row_norm_backward(const T4NormGrads *grads, const T4Norm *norm);
 enum { MEAN, FACTOR, BIAS, CENTRED_FACTOR, SHIFT, COEFFICIENTS };
 
 // A flat run of values. Their coefficients and sums repeat every `period`, and each of those rows
-// is padded to whole vectors.
+// is padded to whole vectors. If it is `planar` it is whole periods, and each has one entry in the
+// rows.
 typedef struct {
     const real *x, *addend, *grad;
     real *out;
     int64_t count, period;
+    bool planar;
     real *coefficients[COEFFICIENTS];
     real *sums, *products;
     real alpha;

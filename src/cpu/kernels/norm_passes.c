@@ -4,117 +4,156 @@
 #include "cpu/kernels/norm.h"
 #include "cpu/kernels/vector_math.h"
 
-// The same vector of channels in some periods that follow each other.
+// The way through one period. A plane has one vector of each coefficient, and its sums in
+// registers.
 typedef struct {
-    int64_t start, i; // of the first period, and within each
-    int periods;
+    int64_t start, i, count;
+    const real *coefficients[COEFFICIENTS];
+    int64_t coefficient_step;
+    vec sum, product;
+} Cursor;
+
+// The next few vectors.
+typedef struct {
+    int count;
     Lanes lanes;
 } Block;
 
-INLINE vec fetch(const Stretch *s, const real *values, Block b, int period) {
-    const real *at = values + b.start + b.i + period * s->period;
-    prefetch_beyond(at, 2 * ABREAST * s->period);
-    return load_lanes(at, b.lanes);
-}
-
-INLINE vec coefficient(const Stretch *s, Block b, int which) {
-    return load(s->coefficients[which] + b.i);
-}
-
-INLINE void centre(const Stretch *s, Block b, vec *centred) {
+INLINE Cursor open_period(const Stretch *s, int64_t start, int64_t index, vec *splats) {
+    Cursor c = {start, .count = t4_min(s->period, s->count - start),
+                .coefficient_step = !s->planar};
     UNROLL
-    for (int k = 0; k < b.periods; k++)
-        centred[k] = fetch(s, s->x, b, k) - coefficient(s, b, MEAN);
-}
-
-INLINE void normalise(const Stretch *s, Block b, vec *z) {
-    centre(s, b, z);
-    UNROLL
-    for (int k = 0; k < b.periods; k++)
-        z[k] = z[k] * coefficient(s, b, FACTOR) + coefficient(s, b, BIAS);
-    if (!s->addend)
-        return;
-    UNROLL
-    for (int k = 0; k < b.periods; k++)
-        z[k] += fetch(s, s->addend, b, k);
-}
-
-INLINE void put(const Stretch *s, Block b, const vec *values) {
-    UNROLL
-    for (int k = 0; k < b.periods; k++)
-        store_lanes(s->out + b.start + b.i + k * s->period, values[k], b.lanes);
-}
-
-// Adds the values to the sums, and their products with x - MEAN to the products.
-INLINE void add_to_sums(const Stretch *s, Block b, const vec *values) {
-    vec centred[ABREAST], sum = load(s->sums + b.i), product = load(s->products + b.i);
-    centre(s, b, centred);
-    UNROLL
-    for (int k = 0; k < b.periods; k++) {
-        sum += values[k];
-        product += values[k] * centred[k];
+    for (int k = 0; k < COEFFICIENTS; k++) {
+        if (s->planar)
+            splats[k] = splat(s->coefficients[k][index]);
+        c.coefficients[k] = s->planar ? (const real *)&splats[k] : s->coefficients[k];
     }
-    store_lanes(s->sums + b.i, sum, b.lanes);
-    store_lanes(s->products + b.i, product, b.lanes);
+    return c;
 }
 
 // Defines a pass from a function of one block.
-#define DEFINE_PASS(pass, step)                                                             \
+#define DEFINE_PASS(pass, step, has_sums)                                                   \
     void pass(const Stretch *stretch) {                                                     \
         const Stretch s = *stretch;                                                         \
-        const bool whole = ABREAST > 1 && s.period % LANES == 0;                            \
-        int64_t start = 0;                                                                  \
-        for (; whole && start + ABREAST * s.period <= s.count; start += ABREAST * s.period) \
-            for (int64_t i = 0; i < s.period; i += LANES)                                   \
-                step(&s, (Block){start, i, ABREAST, LANES});                                \
-        for (; start < s.count; start += s.period)                                          \
-            for (int64_t i = 0, length = t4_min(s.period, s.count - start); i < length;     \
-                 i += LANES)                                                                \
-                step(&s, (Block){start, i, 1, length - i});                                 \
+        vec splats[COEFFICIENTS];                                                           \
+        for (int64_t start = 0, index = 0; start < s.count; start += s.period, index++) {   \
+            Cursor c = open_period(&s, start, index, splats);                               \
+            for (; ABREAST > 1 && c.i + ABREAST * LANES <= c.count; c.i += ABREAST * LANES) \
+                step(&s, &c, (Block){ABREAST, LANES});                                      \
+            for (; c.i < c.count; c.i += LANES)                                             \
+                step(&s, &c, (Block){1, c.count - c.i});                                    \
+            if ((has_sums) && s.planar) {                                                   \
+                s.sums[index] = sum_of_lanes(c.sum);                                        \
+                s.products[index] = sum_of_lanes(c.product);                                \
+            }                                                                               \
+        }                                                                                   \
     }
 
-INLINE void add_moments(const Stretch *s, Block b) {
-    vec centred[ABREAST];
-    centre(s, b, centred);
-    add_to_sums(s, b, centred);
-}
-DEFINE_PASS(sum_moments, add_moments)
+// ---- A block
 
-INLINE void input_gradient(const Stretch *s, Block b) {
-    vec values[ABREAST];
-    centre(s, b, values);
-    UNROLL
-    for (int k = 0; k < b.periods; k++)
-        values[k] = fetch(s, s->grad, b, k) * coefficient(s, b, FACTOR) +
-                    (values[k] * coefficient(s, b, CENTRED_FACTOR) + coefficient(s, b, SHIFT));
-    put(s, b, values);
+enum { AHEAD = 2048 / sizeof(real) };
+
+INLINE vec fetch(const real *values, const Cursor *c, Block b, int k) {
+    const real *at = values + c->start + c->i + k * LANES;
+    prefetch_beyond(at, AHEAD);
+    return load_lanes(at, b.lanes);
 }
-DEFINE_PASS(write_input_gradient, input_gradient)
+
+INLINE vec coefficient(const Cursor *c, int which, int k) {
+    return load(c->coefficients[which] + (c->i + k * LANES) * c->coefficient_step);
+}
+
+INLINE void put(const Stretch *s, const Cursor *c, Block b, const vec *values) {
+    UNROLL
+    for (int k = 0; k < b.count; k++) {
+        real *at = s->out + c->start + c->i + k * LANES;
+        prefetch_beyond(at, AHEAD);
+        store_lanes(at, values[k], b.lanes);
+    }
+}
+
+INLINE void centre(const Stretch *s, const Cursor *c, Block b, vec *centred) {
+    UNROLL
+    for (int k = 0; k < b.count; k++)
+        centred[k] = fetch(s->x, c, b, k) - coefficient(c, MEAN, k);
+}
+
+INLINE void normalise(const Stretch *s, const Cursor *c, Block b, const vec *centred, vec *z) {
+    UNROLL
+    for (int k = 0; k < b.count; k++)
+        z[k] = centred[k] * coefficient(c, FACTOR, k) + coefficient(c, BIAS, k);
+    if (!s->addend)
+        return;
+    UNROLL
+    for (int k = 0; k < b.count; k++)
+        z[k] += fetch(s->addend, c, b, k);
+}
+
+INLINE void add_to_sums(const Stretch *s, Cursor *c, Block b, const vec *values,
+                        const vec *centred) {
+    vec sum = splat((real)-0.0), product = sum;
+    UNROLL
+    for (int k = 0; k < b.count; k++) {
+        vec value = keep_first(b.lanes, values[k], splat(0));
+        if (s->planar) {
+            sum += value;
+            product += value * centred[k];
+            continue;
+        }
+        real *sums = s->sums + c->i + k * LANES, *products = s->products + c->i + k * LANES;
+        store(sums, load(sums) + value);
+        store(products, load(products) + value * centred[k]);
+    }
+    c->sum += sum;
+    c->product += product;
+}
+
+// ---- The passes
+
+INLINE void add_moments(const Stretch *s, Cursor *c, Block b) {
+    vec centred[ABREAST];
+    centre(s, c, b, centred);
+    add_to_sums(s, c, b, centred, centred);
+}
+DEFINE_PASS(sum_moments, add_moments, true)
+
+INLINE void input_gradient(const Stretch *s, const Cursor *c, Block b) {
+    vec values[ABREAST];
+    centre(s, c, b, values);
+    UNROLL
+    for (int k = 0; k < b.count; k++)
+        values[k] = fetch(s->grad, c, b, k) * coefficient(c, FACTOR, k) +
+                    (values[k] * coefficient(c, CENTRED_FACTOR, k) + coefficient(c, SHIFT, k));
+    put(s, c, b, values);
+}
+DEFINE_PASS(write_input_gradient, input_gradient, false)
 
 // clang-format off
-#define DEFINE_PASSES(id, name, saves, bend)                                                \
-    INLINE void forward_##name(const Stretch *s, Block b) {                                 \
-        vec z[ABREAST];                                                                     \
-        normalise(s, b, z);                                                                 \
-        UNROLL                                                                              \
-        for (int k = 0; k < b.periods; k++)                                                 \
-            z[k] = name##_value(z[k], s->alpha, 0);                                         \
-        put(s, b, z);                                                                       \
-    }                                                                                       \
-    INLINE void backward_##name(const Stretch *s, Block b) {                                \
-        vec z[ABREAST];                                                                     \
-        normalise(s, b, z);                                                                 \
-        UNROLL                                                                              \
-        for (int k = 0; k < b.periods; k++) {                                               \
-            vec saved = T4_SAVES_##saves ? name##_value(z[k], s->alpha, 0) : z[k];          \
-            z[k] = through_slope(fetch(s, s->grad, b, k), name##_slope(saved, s->alpha, 0)); \
-        }                                                                                   \
-        add_to_sums(s, b, z);                                                               \
-        if (s->out)                                                                         \
-            put(s, b, z);                                                                   \
-    }                                                                                       \
-    static DEFINE_PASS(normalise_##name, forward_##name)                                    \
-    static DEFINE_PASS(sum_through_##name, backward_##name)
+#define DEFINE_PASSES(id, name, saves, bend)                                                 \
+    INLINE void forward_##name(const Stretch *s, const Cursor *c, Block b) {                 \
+        vec z[ABREAST];                                                                      \
+        centre(s, c, b, z);                                                                  \
+        normalise(s, c, b, z, z);                                                            \
+        UNROLL                                                                               \
+        for (int k = 0; k < b.count; k++)                                                    \
+            z[k] = name##_value(z[k], s->alpha, 0);                                          \
+        put(s, c, b, z);                                                                     \
+    }                                                                                        \
+    INLINE void backward_##name(const Stretch *s, Cursor *c, Block b) {                      \
+        vec centred[ABREAST], z[ABREAST];                                                    \
+        centre(s, c, b, centred);                                                            \
+        normalise(s, c, b, centred, z);                                                      \
+        UNROLL                                                                               \
+        for (int k = 0; k < b.count; k++) {                                                  \
+            vec saved = T4_SAVES_##saves ? name##_value(z[k], s->alpha, 0) : z[k];           \
+            z[k] = through_slope(fetch(s->grad, c, b, k), name##_slope(saved, s->alpha, 0)); \
+        }                                                                                    \
+        add_to_sums(s, c, b, z, centred);                                                    \
+        if (s->out)                                                                          \
+            put(s, c, b, z);                                                                 \
+    }                                                                                        \
+    static DEFINE_PASS(normalise_##name, forward_##name, false)                              \
+    static DEFINE_PASS(sum_through_##name, backward_##name, true)
 // clang-format on
 #define ACTIVATIONS(X) T4_PLAIN_ACTIVATIONS(X) T4_TUNABLE_ACTIVATIONS(X)
 ACTIVATIONS(DEFINE_PASSES)

@@ -30,7 +30,7 @@ static Taps *tabulate(T4AxisMap map, int64_t size, int64_t *total) {
 typedef struct {
     const real *x;
     real *y;
-    int64_t channels, strips, in_height, in_width, out_height, out_width;
+    int64_t channels, strip, strips, in_height, in_width, out_height, out_width;
     const Taps *rows, *columns;
 } Job;
 
@@ -57,22 +57,33 @@ INLINE void write_pixel(const Job *job, real *y, const real *x, Taps down, Taps 
             store_lanes(y + k * LANES, total[k], lanes);
 }
 
+INLINE void write_channels(const Job *job, real *y, const real *x, Taps down, Taps across,
+                           int64_t count) {
+    if (down.count == 1 && across.count == 1) {
+        real weight = *down.weights * *across.weights;
+        FOR_EACH_VECTOR(c, lanes, count,
+                        store_lanes(y + c, weight * load_lanes(x + c, lanes), lanes));
+        return;
+    }
+    int64_t c = 0;
+    for (; c + STRIP_VECTORS * LANES <= count; c += STRIP_VECTORS * LANES)
+        write_pixel(job, y + c, x + c, down, across, STRIP_VECTORS, LANES);
+    for (; c < count; c += LANES)
+        write_pixel(job, y + c, x + c, down, across, 1, count - c);
+}
+
 static void resample_range(const void *arguments, T4Range range) {
     const Job job = *(const Job *)arguments;
     for (int64_t unit = range.begin; unit < range.end; unit++) {
-        int64_t row = unit / job.strips, first = unit % job.strips * STRIP_VECTORS * LANES;
-        int64_t count = job.channels - first;
+        int64_t row = unit / job.strips, first = unit % job.strips * job.strip;
+        int64_t end = t4_min(first + job.strip, job.channels);
         Taps down = job.rows[row % job.out_height];
         int64_t source_row = row / job.out_height * job.in_height + down.first;
         for (int64_t column = 0; column < job.out_width; column++) {
             Taps across = job.columns[column];
             const real *x = job.x + (source_row * job.in_width + across.first) * job.channels;
             real *y = job.y + (row * job.out_width + column) * job.channels;
-            if (count >= STRIP_VECTORS * LANES)
-                write_pixel(&job, y + first, x + first, down, across, STRIP_VECTORS, LANES);
-            else
-                for (int64_t c = first; c < job.channels; c += LANES)
-                    write_pixel(&job, y + c, x + c, down, across, 1, job.channels - c);
+            write_channels(&job, y + first, x + first, down, across, end - first);
         }
     }
 }
@@ -82,8 +93,10 @@ void VARIANT(resample)(Tensor4D *y, const Tensor4D *x, T4AxisMap rows, T4AxisMap
     int64_t row_taps = 0, column_taps = 0;
     Taps *row_table = tabulate(rows, out[2], &row_taps);
     Taps *column_table = tabulate(columns, out[3], &column_taps);
-    int64_t strips = t4_ceil_div(in[1], STRIP_VECTORS * LANES), units = out[0] * out[2] * strips;
-    Job job = {x->data, y->data, in[1],  strips,    in[2],
+    // Channels are split only if there are too few rows for the threads.
+    int64_t strip = out[0] * out[2] < 8L * t4_threads() ? STRIP_VECTORS * LANES : in[1];
+    int64_t strips = t4_ceil_div(in[1], strip), units = out[0] * out[2] * strips;
+    Job job = {x->data, y->data, in[1],  strip,     strips,      in[2],
                in[3],   out[2],  out[3], row_table, column_table};
     double cycles = pass_cycles(in[0] * t4_round_up(in[1], LANES) * row_taps) * (double)column_taps;
     if (row_table && column_table)

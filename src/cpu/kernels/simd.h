@@ -312,6 +312,25 @@ INLINE vec scale_by_power_of_two(vec x, vec n) {
 #endif
 }
 
+#if defined(__AVX512F__) && T4_BITS == 32
+#define CONVERTS_F16 1
+
+INLINE vec load_f16(const uint16_t *from, Lanes lanes) {
+    return _mm512_cvtph_ps(lanes >= LANES ? _mm256_loadu_si256((const __m256i *)from)
+                                          : _mm256_maskz_loadu_epi16((1U << lanes) - 1, from));
+}
+
+INLINE void store_f16(uint16_t *to, vec value, Lanes lanes) {
+    __m256i halves = _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    if (lanes >= LANES)
+        _mm256_storeu_si256((__m256i *)to, halves);
+    else
+        _mm256_mask_storeu_epi16(to, (1U << lanes) - 1, halves);
+}
+#else
+#define CONVERTS_F16 0
+#endif
+
 // The 64-bit products of the low 32 bits of each 64-bit lane.
 typedef uint64_t wide_vec __attribute__((vector_size(VEC_BYTES)));
 

@@ -66,8 +66,8 @@ static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T
                               Planes to, real *flipped) {
     const Correlation *c = w->c;
     int64_t step = c->weight_in_step, rows = channels.end - channels.begin;
-    real *base = c->weight + channels.begin * step + panel * w->width * c->weight_out_step;
-    TileTransform transform = {.planes = to.data, to.stride, columns_of(w, panel)};
+    real *base = c->weight + channels.begin * step + columns_of(w, panel).weights;
+    TileTransform transform = {.planes = to.data, to.stride, columns_of(w, panel).count};
     Places taps;
     locate_taps(w, piece, &taps);
     if (c->weight_out_step != 1) {
@@ -83,7 +83,7 @@ static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T
 
 static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Planes to,
                              real *flipped) {
-    int64_t channels = w->c->in_channels;
+    int64_t channels = w->group_inputs;
     for (int64_t k = depth.begin, rows; k < depth.end; k += rows, to.data += rows * w->width) {
         rows = t4_min(t4_min(depth.end - k, WEIGHT_BLOCK), channels - k % channels);
         T4Range range = {0, k % channels, k % channels + rows};
@@ -95,16 +95,17 @@ static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Pl
 static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Range depth,
                             Planes weights, Scratch *s) {
     const Winograd *w = job->w;
+    const real *inputs = s->inputs.data + columns_of(w, panel).inputs;
     Panel product = {.a_rows = job->input_rows,
                      .b_stride = w->width,
                      .c_rows = job->product_rows,
                      .rows = tiles,
-                     .columns = t4_round_up(columns_of(w, panel), LANES),
+                     .columns = t4_round_up(columns_of(w, panel).count, LANES),
                      .accumulate = depth.begin > 0,
                      .ahead = s->ahead};
     for (int plane = 0; plane < w->planes; plane++) {
         Span needed = overlap((Span){depth.begin, depth.end}, w->depths[plane]);
-        product.a = s->inputs.data + plane * s->inputs.stride;
+        product.a = inputs + plane * s->inputs.stride;
         product.a_depth = w->depth_offsets + needed.begin;
         product.depth = length_of(needed);
         product.b = weights.data + plane * weights.stride + (needed.begin - depth.begin) * w->width;
@@ -129,10 +130,10 @@ static void finish_inside(const Correlation *c, const Places *results, int64_t c
 // Collapsing applies any epilogue that has no addend.
 static void collapse_results(const Winograd *w, int64_t panel, T4Range tiles, const Scratch *s) {
     const Finish *finish = w->c->finish;
-    int64_t channel = panel * w->width;
+    int64_t channel = columns_of(w, panel).first;
     TileTransform transform = {.planes = s->products.data,
                                s->products.stride,
-                               columns_of(w, panel),
+                               columns_of(w, panel).count,
                                .activation = finish && !finish->addend ? &finish->activation : NULL,
                                .bias = finish && finish->bias ? finish->bias + channel : NULL};
     Places results;

@@ -1,4 +1,4 @@
-// Winograd convolution, for any kernel size, stride, dilation and rank where it pays.
+// Winograd convolution, for any kernel size, stride, dilation, rank and groups where it pays.
 //
 // Along each axis the filter is cut into pieces of a few taps that are as far apart as a tile's
 // inputs: one piece for each phase of the stride, and more if the filter is long. Pieces then count
@@ -30,10 +30,11 @@ typedef struct {
     int dimensions, planes;
     int inner; // the last axis that is transformed
     int64_t tiles, pieces;
-    int64_t depth;        // pieces * in_channels
-    int64_t weight_rows;  // the depth that is multiplied, in all planes together
-    int64_t piece_stride; // in_channels, padded to whole vectors
-    int64_t width, panels;
+    int64_t depth;                       // pieces * group_inputs
+    int64_t weight_rows;                 // the depth that is multiplied, in all planes together
+    int64_t piece_stride;                // in_channels, padded to whole vectors
+    int64_t group_inputs, group_outputs; // channels
+    int64_t width, panels, group_panels;
 
     // Threads share nothing that they write: each takes some tiles for some panels of output
     // channels, and transforms all that it needs itself. That repeats a little work, but moving
@@ -98,8 +99,20 @@ INLINE int64_t tile_block(const Winograd *w, int64_t most) {
     return t4_ceil_div(tiles, t4_ceil_div(tiles, most));
 }
 
-INLINE int64_t columns_of(const Winograd *w, int64_t panel) {
-    return t4_min(w->width, w->c->out_channels - panel * w->width);
+// A panel's output channels, which belong to one group.
+typedef struct {
+    int64_t first, count;
+    int64_t inputs;  // the group's first input channel
+    int64_t weights; // the offset of their first weight
+} Columns;
+
+INLINE Columns columns_of(const Winograd *w, int64_t panel) {
+    const Correlation *c = w->c;
+    int64_t group = c->groups > 1 ? panel / w->group_panels : 0;
+    int64_t within = (panel - group * w->group_panels) * w->width;
+    return (Columns){group * w->group_outputs + within, t4_min(w->width, w->group_outputs - within),
+                     group * w->group_inputs,
+                     group * c->weight_group_step + within * c->weight_out_step};
 }
 
 // Writes a row [pieces, piece_stride] for each tile, from row 0 on.

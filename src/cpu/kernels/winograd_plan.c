@@ -26,7 +26,9 @@ static Winograd candidate(const Correlation *c, int size, bool along_height, boo
                   .inner = along_width ? WIDTH : HEIGHT,
                   .tiles = c->batch,
                   .pieces = 1,
-                  .weight_rows = c->in_channels};
+                  .weight_rows = c->in_channels / c->groups,
+                  .group_inputs = c->in_channels / c->groups,
+                  .group_outputs = c->out_channels / c->groups};
     const bool transformed[AXES] = {false, along_height, along_width};
     for (int i = 0; i < AXES; i++) {
         const Tiling t = w.axes[i] = tiling_of(&c->axes[i], transformed[i] ? w.transforms : NULL);
@@ -35,10 +37,11 @@ static Winograd candidate(const Correlation *c, int size, bool along_height, boo
         w.pieces *= t.pieces;
         w.weight_rows *= (t.points - 1) * t.pieces + t.full_pieces;
     }
-    w.depth = w.pieces * c->in_channels;
+    w.depth = w.pieces * w.group_inputs;
     w.piece_stride = t4_round_up(c->in_channels, LANES);
-    w.width = panel_width(c->out_channels);
-    w.panels = t4_ceil_div(c->out_channels, w.width);
+    w.width = panel_width(w.group_outputs);
+    w.group_panels = t4_ceil_div(w.group_outputs, w.width);
+    w.panels = c->groups * w.group_panels;
     return w;
 }
 
@@ -47,7 +50,8 @@ static Winograd candidate(const Correlation *c, int size, bool along_height, boo
 static double cycles_of(const Winograd *w) {
     const double transform = 3.2, locating = 1;
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width, w->c->out_channels);
+    int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width,
+                             w->c->groups * t4_round_up(w->group_outputs, LANES));
     double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
     double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
     double a_tile =
@@ -72,11 +76,13 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
 }
 
 bool plan_winograd(Winograd *w, const Correlation *c) {
-    if (c->groups > 1 || tap_count(c) < 2)
+    int64_t inputs = c->in_channels / c->groups, outputs = c->out_channels / c->groups;
+    if (is_depthwise(c) || tap_count(c) < 2)
         return false;
-    double direct = product_cycles(result_count(c), tap_count(c) * c->in_channels, c->out_channels);
-    if (c->out_channels < LANES && c->in_channels >= LANES) // the narrow products
-        direct *= fmin(1, (1.2 * (double)c->out_channels + 2) / (double)LANES);
+    double direct =
+        (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
+    if (outputs < LANES && inputs >= LANES) // the narrow products
+        direct *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
     int threads = t4_parts_for(INT64_MAX, direct / 3);
     direct /= t4_parts_for(INT64_MAX, direct);
     double best = direct;

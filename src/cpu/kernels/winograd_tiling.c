@@ -32,7 +32,7 @@ static void order_pieces(Winograd *w) {
         for (int64_t piece = 0; piece < w->pieces; piece++)
             if (kind_of(w, piece) == kind)
                 find_first_taps(w, piece, w->first_taps + AXES * placed++);
-        starts[kind + 1] = placed * w->c->in_channels;
+        starts[kind + 1] = placed * w->group_inputs;
     }
     int height = w->axes[HEIGHT].points, width = w->axes[WIDTH].points;
     for (int plane = 0; plane < w->planes; plane++) {
@@ -54,7 +54,7 @@ bool open_winograd(Winograd *w) {
     order_pieces(w);
     int64_t *offset = w->depth_offsets = w->first_taps + AXES * w->pieces;
     for (int64_t piece = 0; piece < w->pieces; piece++)
-        for (int64_t channel = 0; channel < w->c->in_channels; channel++)
+        for (int64_t channel = 0; channel < w->group_inputs; channel++)
             *offset++ = piece * w->piece_stride + channel;
     return true;
 }

@@ -37,9 +37,9 @@ static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
         locate_results(w, tile, &results);
         for (int64_t panel = task->share.panels.begin; panel < task->share.panels.end; panel++) {
-            aim_transform(&transform, w->c->out + panel * w->width, &results, w->zeros);
+            aim_transform(&transform, w->c->out + columns_of(w, panel).first, &results, w->zeros);
             transform.planes = grads_of(job, task, panel) + (tile - tiles.begin) * w->width;
-            transform.channels = columns_of(w, panel);
+            transform.channels = columns_of(w, panel).count;
             w->transforms->evaluate_results(&transform);
         }
     }
@@ -49,14 +49,15 @@ static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
 static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t panel,
                             T4Range rows) {
     const Winograd *w = job->w;
+    const real *inputs = task->inputs + columns_of(w, panel).inputs;
     Panel product = {.a_depth = job->input_rows,
                      .b_stride = w->width,
                      .depth = tiles,
-                     .columns = t4_round_up(columns_of(w, panel), LANES),
+                     .columns = t4_round_up(columns_of(w, panel).count, LANES),
                      .ahead = task->ahead};
     for (int plane = 0; plane < w->planes; plane++) {
         Span needed = overlap((Span){rows.begin, rows.end}, w->depths[plane]);
-        product.a = task->inputs + plane * job->input_stride;
+        product.a = inputs + plane * job->input_stride;
         product.a_rows = w->depth_offsets + needed.begin;
         product.rows = length_of(needed);
         product.b = grads_of(job, task, panel) + plane * job->grad_stride;
@@ -70,16 +71,17 @@ static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4
                              bool add) {
     const Winograd *w = job->w;
     const Correlation *c = w->c;
-    TileTransform transform = {.plane_stride = job->sum_stride, .channels = columns_of(w, panel)};
+    TileTransform transform = {.plane_stride = job->sum_stride,
+                               .channels = columns_of(w, panel).count};
     real sums[MOST_POINTS][MOST_POINTS][PANEL_VECTORS * LANE_COUNT];
     for (int i = 0; i < MOST_POINTS * MOST_POINTS; i++)
         transform.values[i / MOST_POINTS][i % MOST_POINTS] = sums[i / MOST_POINTS][i % MOST_POINTS];
     Places taps = {0};
     for (int64_t row = rows.begin; row < rows.end; row++) {
-        int64_t channel = row % c->in_channels;
+        int64_t channel = row % w->group_inputs;
         if (row == rows.begin || channel == 0)
-            locate_taps(w, row / c->in_channels, &taps);
-        real *weights = task->weights + channel * c->weight_in_step + panel * w->width;
+            locate_taps(w, row / w->group_inputs, &taps);
+        real *weights = task->weights + channel * c->weight_in_step + columns_of(w, panel).weights;
         if (!add)
             aim_transform(&transform, weights, &taps, sums[0][0]);
         transform.planes = task->sums + (row - rows.begin) * w->width;
@@ -156,7 +158,7 @@ void winograd_weight_grad(Winograd *w) {
     int64_t others = (w->tile_parts - 1) * job.weight_count;
     job.scratch = new_workspaces(parts, &job.scratch_size);
     if (job.scratch && open_winograd(w)) {
-        bool has_gaps = tap_count(w->c) * w->c->in_channels * w->c->out_channels < job.weight_count;
+        bool has_gaps = tap_count(w->c) * w->group_inputs * w->c->out_channels < job.weight_count;
         for (int other = 1; has_gaps && other < w->tile_parts; other++) // for the dropped taps
             memset(own_weights(&job, other), 0, job.weight_count * sizeof(real));
         t4_parallel(parts, parts, sum_share, &job);
