@@ -133,7 +133,7 @@ static int64_t run_winograd(Correlation *phases, int64_t count, bool weight_grad
     int64_t left = 0;
     for (int64_t i = 0; i < count; i++) {
         Winograd winograd;
-        if (plan_winograd(&winograd, &phases[i]))
+        if (plan_winograd(&winograd, &phases[i], weight_grad))
             (weight_grad ? winograd_weight_grad : winograd_correlate)(&winograd);
         else
             phases[left++] = phases[i];

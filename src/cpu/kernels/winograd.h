@@ -50,7 +50,7 @@ typedef struct {
 
 // Finds the cheapest tiling, and tells whether that beats the direct product.
 #define plan_winograd VARIANT(plan_winograd)
-bool plan_winograd(Winograd *w, const Correlation *c);
+bool plan_winograd(Winograd *w, const Correlation *c, bool weight_grad);
 
 #define winograd_correlate VARIANT(winograd_correlate)
 void winograd_correlate(Winograd *w);

@@ -45,29 +45,38 @@ static Winograd candidate(const Correlation *c, int size, bool along_height, boo
     return w;
 }
 
-// The time of the busiest thread. Transforms are bound by the second-level cache, at a few cycles
-// for each vector of each plane.
-static double cycles_of(const Winograd *w) {
-    const double transform = 3.2, locating = 1;
+// Transforms are bound by the second-level cache, at a few cycles for each vector of each plane.
+static const double TRANSFORM = 3.2, WEIGHT_TRANSFORM = 6.5;
+
+// How much slower it all is if a block of spread inputs is far too large for that cache.
+static double spilling(const Winograd *w, int64_t tiles) {
+    int64_t block = t4_min(tiles, weights_spill(w) ? LONG_BLOCK : TILE_ROWS);
+    int64_t values = w->planes * block * w->pieces * w->piece_stride;
+    return values * (int64_t)sizeof(real) > 4 << 20 ? 1.3 : 1;
+}
+
+// The time of the busiest thread.
+static double cycles_of(const Winograd *w, bool weight_grad) {
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
     int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width,
                              w->c->groups * t4_round_up(w->group_outputs, LANES));
     double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
     double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
-    double a_tile =
-        pieces * (transform * in_vectors + locating) + transform * out_vectors + locating;
+    double a_tile = pieces * (TRANSFORM * in_vectors + 1) + TRANSFORM * out_vectors + 1;
     int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, LONG_BLOCK) : 1;
-    double weights = (double)(repeats * w->depth) * out_vectors * 1.5 * transform;
+    double weights = (double)(repeats * w->depth) * out_vectors * WEIGHT_TRANSFORM;
     double products =
         1.08 * product_cycles(t4_round_up(tiles, 2), w->weight_rows / w->planes, columns);
-    return w->planes * ((double)tiles * a_tile + weights + products) +
-           40 * (double)tiles * (pieces + 1) + 2000;
+    double merging = weight_grad && w->tile_parts > 1 ? pass_cycles(w->c->weight_count) + 2000 : 0;
+    return w->planes * (spilling(w, tiles) * ((double)tiles * a_tile + products) + weights) +
+           40 * (double)tiles * (pieces + 1) + merging + 2000;
 }
 
-static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads) {
+static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads,
+                           bool weight_grad) {
     for (w.panel_parts = 1; w.panel_parts <= t4_min(threads, w.panels); w.panel_parts++) {
         w.tile_parts = (int)t4_min(threads / w.panel_parts, w.tiles);
-        double cycles = cycles_of(&w);
+        double cycles = cycles_of(&w, weight_grad);
         if (cycles < *best_cycles) {
             *best_cycles = cycles;
             *best = w;
@@ -75,12 +84,12 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
     }
 }
 
-bool plan_winograd(Winograd *w, const Correlation *c) {
+bool plan_winograd(Winograd *w, const Correlation *c, bool weight_grad) {
     int64_t inputs = c->in_channels / c->groups, outputs = c->out_channels / c->groups;
     if (is_depthwise(c) || tap_count(c) < 2)
         return false;
     double direct =
-        (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
+        1.12 * (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
     if (outputs < LANES && inputs >= LANES) // the narrow products
         direct *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
     int threads = t4_parts_for(INT64_MAX, direct / 3);
@@ -91,7 +100,7 @@ bool plan_winograd(Winograd *w, const Correlation *c) {
         if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
             continue;
         for (int size = 0; size < TILE_SIZES; size++)
-            keep_if_better(w, &best, candidate(c, size, height, width), threads);
+            keep_if_better(w, &best, candidate(c, size, height, width), threads, weight_grad);
     }
     return best < direct;
 }
