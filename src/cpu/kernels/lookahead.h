@@ -10,6 +10,12 @@ INLINE void prefetch_beyond(const real *values, int64_t count) {
     __builtin_prefetch((const void *)((uintptr_t)values + count * sizeof(real)));
 }
 
+// The same into the second-level cache, for what is not needed at once.
+INLINE void prefetch_far(const real *values, int64_t count) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)values + count * sizeof(real)), 0, 2);
+}
+
 // Memory that will be needed soon. Each step of a loop prefetches a few lines of it, so that
 // the wait for memory overlaps the arithmetic.
 typedef struct {

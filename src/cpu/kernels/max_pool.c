@@ -1,5 +1,5 @@
 // Max pooling, with vectors across channels.
-#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/lookahead.h"
 
 #include <string.h>
 
@@ -8,12 +8,20 @@ typedef struct {
     int64_t channels, height, width, out_height, out_width;
     real *x, *y; // or their gradients
     int32_t *winners;
+    int64_t ahead; // from a pixel to where the next row of windows has it
 } Job;
 
 static Job job_of(const Tensor4D *x, const Tensor4D *y, const Tensor4D *winners, T4Window window) {
-    return (Job){window,           x->shape.dims[1], x->shape.dims[2],
-                 x->shape.dims[3], y->shape.dims[2], y->shape.dims[3],
-                 x->data,          y->data,          winners ? winners->data : NULL};
+    return (Job){window,
+                 x->shape.dims[1],
+                 x->shape.dims[2],
+                 x->shape.dims[3],
+                 y->shape.dims[2],
+                 y->shape.dims[3],
+                 x->data,
+                 y->data,
+                 winners ? winners->data : NULL,
+                 window.stride[0] * x->shape.dims[3] * x->shape.dims[1]};
 }
 
 INLINE void store_winners(int32_t *to, ivec winners, int64_t count) {
@@ -45,12 +53,14 @@ INLINE void pool_window(const Job *job, const real *picture, int64_t first, int6
         Lanes lanes = job->channels - c;
         vec best = splat(-INFINITY);
         ivec winners = (ivec){0} + (lane_int)first;
-#pragma GCC unroll 2
+#pragma GCC unroll 3
         for (int64_t row = 0; row < rows; row++) {
-#pragma GCC unroll 2
+#pragma GCC unroll 3
             for (int64_t column = 0; column < columns; column++) {
                 int64_t position = first + row * job->width + column;
                 vec value = load_lanes(picture + position * job->channels + c, lanes);
+                if (row >= rows - 2 && column >= columns - 2) // the others are a neighbour's too
+                    prefetch_far(picture + position * job->channels + c, job->ahead);
                 ivec wins = (value > best) | (value != value); // NOLINT(misc-redundant-expression)
                 best = pick(wins, value, best);
                 winners = (wins & (lane_int)position) | (~wins & winners);
@@ -73,8 +83,10 @@ static void pool_rows(const void *context, T4Range range) {
             int64_t x = j * w->stride[1] - w->pad[1], left = t4_max(x, 0);
             int64_t columns = t4_min(x + w->kernel[1], job.width) - left;
             int64_t first = top * job.width + left, out = (unit * job.out_width + j) * job.channels;
-            if (rows == 2 && columns == 2) // the usual window, with its loops unrolled
+            if (rows == 2 && columns == 2) // the usual windows, with their loops unrolled
                 pool_window(&job, picture, first, 2, 2, out);
+            else if (rows == 3 && columns == 3)
+                pool_window(&job, picture, first, 3, 3, out);
             else
                 pool_window(&job, picture, first, rows, columns, out);
         }

@@ -9,19 +9,27 @@
 
 enum { WEIGHT_BLOCK = 64 }; // steps of depth that are transformed at once
 
+// The tiles of a block that some planes need, as rows of the products.
+typedef struct {
+    int64_t inputs[LONG_BLOCK], products[LONG_BLOCK], count;
+} Rows;
+
+// Along an axis.
+typedef enum { FIRST_POINT, INNER_POINT, LAST_POINT, POINT_KINDS } PointKind;
+
 // One thread's memory.
 typedef struct {
     real *outside; // takes the results that are outside the output
     real *flipped; // transposed weights [taps, WEIGHT_BLOCK, width]
     Planes inputs, products, weights;
     Lookahead ahead[LOOKAHEADS];
+    Rows (*rows)[POINT_KINDS];
 } Scratch;
 
 typedef struct {
     const Winograd *w;
     int64_t block; // tiles
     bool keeps_weights;
-    int64_t input_rows[LONG_BLOCK], product_rows[LONG_BLOCK];
     int64_t input_stride, product_stride, weight_stride; // of one plane
     real *scratch;
     int64_t scratch_size;
@@ -70,6 +78,8 @@ static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T
     TileTransform transform = {.planes = to.data, to.stride, columns_of(w, panel).count};
     Places taps;
     locate_taps(w, piece, &taps);
+    const Places unflipped = taps;
+    const real *weights = base;
     if (c->weight_out_step != 1) {
         flip_taps(w, flipped, base, &taps, rows, transform.channels);
         base = flipped;
@@ -77,6 +87,11 @@ static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T
     }
     for (int64_t row = 0; row < rows; row++, transform.planes += w->width) {
         aim_transform(&transform, base + row * step, &taps, w->zeros);
+        if (weights_spill(w))
+            prefetch_taps(weights,
+                          WEIGHT_BLOCK * c->weight_in_step +
+                              row * t4_max(c->weight_in_step, c->weight_out_step),
+                          &unflipped, w->width);
         w->transforms->evaluate_taps(&transform);
     }
 }
@@ -91,25 +106,52 @@ static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Pl
     }
 }
 
+static bool is_needed(const int64_t *results, int count, PointKind kind) {
+    return kind == INNER_POINT || results[kind == FIRST_POINT ? 0 : count - 1] >= 0;
+}
+
+// What a skipped product leaves in its plane goes only to results that are outside.
+static void list_rows(const Winograd *w, T4Range tiles, const Scratch *s, bool skips) {
+    for (int i = 0; i < POINT_KINDS * POINT_KINDS; i++)
+        s->rows[i / POINT_KINDS][i % POINT_KINDS].count = 0;
+    Places results;
+    for (int64_t row = 0; row < tiles.end - tiles.begin; row++) {
+        locate_results(w, tiles.begin + row, &results);
+        for (int i = 0; i < POINT_KINDS * POINT_KINDS; i++) {
+            PointKind down = i / POINT_KINDS, across = i % POINT_KINDS;
+            Rows *rows = &s->rows[down][across];
+            rows->inputs[rows->count] = row * w->pieces * w->piece_stride;
+            rows->products[rows->count] = row * w->width;
+            rows->count += !skips || (is_needed(results.rows, results.height, down) &&
+                                      is_needed(results.columns, results.width, across));
+        }
+    }
+}
+
+static PointKind kind_of(int point, int points) {
+    return point == 0 ? FIRST_POINT : point == points - 1 ? LAST_POINT : INNER_POINT;
+}
+
 // `weights` start at the beginning of `depth`.
-static void multiply_planes(const Job *job, int64_t panel, int64_t tiles, T4Range depth,
-                            Planes weights, Scratch *s) {
-    const Winograd *w = job->w;
+static void multiply_planes(const Winograd *w, int64_t panel, T4Range depth, Planes weights,
+                            Scratch *s) {
     const real *inputs = s->inputs.data + columns_of(w, panel).inputs;
-    Panel product = {.a_rows = job->input_rows,
-                     .b_stride = w->width,
-                     .c_rows = job->product_rows,
-                     .rows = tiles,
+    Panel product = {.b_stride = w->width,
                      .columns = t4_round_up(columns_of(w, panel).count, LANES),
                      .accumulate = depth.begin > 0,
                      .ahead = s->ahead};
-    for (int plane = 0; plane < w->planes; plane++) {
+    for (int plane = 0, points = w->transforms->points; plane < w->planes; plane++) {
+        const Rows *rows =
+            &s->rows[kind_of(plane / points, points)][kind_of(plane % points, points)];
         Span needed = overlap((Span){depth.begin, depth.end}, w->depths[plane]);
         product.a = inputs + plane * s->inputs.stride;
+        product.a_rows = rows->inputs;
         product.a_depth = w->depth_offsets + needed.begin;
-        product.depth = length_of(needed);
         product.b = weights.data + plane * weights.stride + (needed.begin - depth.begin) * w->width;
         product.c = s->products.data + plane * s->products.stride;
+        product.c_rows = rows->products;
+        product.rows = rows->count;
+        product.depth = length_of(needed);
         if (product.depth > 0 || !product.accumulate)
             multiply_panel(&product);
     }
@@ -155,11 +197,11 @@ static Planes kept_weights(const Job *job, const Scratch *s, int64_t index) {
                     s->weights.stride};
 }
 
-static void multiply_by_fresh_weights(const Job *job, int64_t panel, int64_t tiles, Scratch *s) {
+static void multiply_by_fresh_weights(const Job *job, int64_t panel, Scratch *s) {
     for (int64_t first = 0; first < job->w->depth; first += WEIGHT_BLOCK) {
         T4Range depth = {0, first, t4_min(first + WEIGHT_BLOCK, job->w->depth)};
         evaluate_weights(job->w, panel, depth, s->weights, s->flipped);
-        multiply_planes(job, panel, tiles, depth, s->weights, s);
+        multiply_planes(job->w, panel, depth, s->weights, s);
     }
 }
 
@@ -167,7 +209,9 @@ static void correlate_share(const void *context, T4Range range) {
     const Job *job = context;
     const Winograd *w = job->w;
     Share share = share_of(w, range.part);
+    Rows rows[POINT_KINDS][POINT_KINDS];
     Scratch s = scratch_of(job, range.part);
+    s.rows = rows;
     T4Range all = {.end = w->depth}, panels = share.panels;
     for (int64_t panel = panels.begin; job->keeps_weights && panel < panels.end; panel++)
         evaluate_weights(w, panel, all, kept_weights(job, &s, panel - panels.begin), s.flipped);
@@ -176,16 +220,18 @@ static void correlate_share(const void *context, T4Range range) {
         int64_t count = t4_min(job->block, share.tiles.end - first);
         T4Range tiles = {0, first, first + count};
         T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share.tiles.end)};
+        // In short blocks the uneven rows would cost what skipping saves.
+        if (first == share.tiles.begin || count < job->block || !job->keeps_weights)
+            list_rows(w, tiles, &s, !job->keeps_weights);
         spread_inputs(w, tiles, s.inputs);
         if (job->keeps_weights)
             look_at_tiles(w, s.ahead, next, tiles,
                           prefetches_in(count, w->depth) * (panels.end - panels.begin));
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
             if (job->keeps_weights)
-                multiply_planes(job, panel, count, all, kept_weights(job, &s, panel - panels.begin),
-                                &s);
+                multiply_planes(w, panel, all, kept_weights(job, &s, panel - panels.begin), &s);
             else
-                multiply_by_fresh_weights(job, panel, count, &s);
+                multiply_by_fresh_weights(job, panel, &s);
             collapse_results(w, panel, tiles, &s);
         }
     }
@@ -203,8 +249,6 @@ static Job job_for(const Winograd *w) {
     int64_t planes =
         w->planes * (job.input_stride + job.product_stride + panels * job.weight_stride);
     job.scratch_size = plane_stride_for(w->width + flipped_size(w) + planes);
-    fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
-    fill_multiples(job.product_rows, job.block, w->width);
     return job;
 }
 

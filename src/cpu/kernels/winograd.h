@@ -18,6 +18,10 @@ typedef struct {
     int64_t phases, pieces, full_pieces; // the short ones come last
     int64_t lattice;                     // a tile's results are this many apart
     int64_t tiles;
+    // A tile that lacks its first result needs no products at the point 0, and one that lacks its
+    // last none at infinity. So if there is room the tiles start this much before the results.
+    int64_t lead;
+    bool ragged; // whether any tile lacks a result
 } Tiling;
 
 // Where weights are transformed again for each block of tiles, a block has at most this many.
@@ -138,6 +142,15 @@ void locate_taps(const Winograd *w, int64_t piece, Places *places);
 #define look_at_tiles VARIANT(look_at_tiles)
 void look_at_tiles(const Winograd *w, Lookahead *ahead, T4Range inputs, T4Range results,
                    int64_t steps);
+
+// Prefetches a run of weights for each tap. They are too many streams for the processor to follow.
+INLINE void prefetch_taps(const real *weights, int64_t offset, const Places *taps, int64_t count) {
+    for (int y = 0; y < taps->height; y++)
+        for (int x = 0; x < taps->width; x++)
+            for (int64_t i = 0, at = taps->rows[y] + taps->columns[x]; at >= 0 && i < count;
+                 i += 64 / sizeof(real))
+                prefetch_far(weights, offset + at + i);
+}
 
 INLINE void aim_transform(TileTransform *transform, real *base, const Places *places,
                           real *outside) {

@@ -4,7 +4,7 @@
 
 static Tiling tiling_of(const Axis *axis, const Transforms *size) {
     if (!size)
-        return (Tiling){1, 1, 1, 1, 1, axis->taps, axis->taps, 1, axis->count};
+        return (Tiling){1, 1, 1, 1, 1, axis->taps, axis->taps, 1, .tiles = axis->count};
     int64_t divisor = greatest_common_divisor(axis->in_step, axis->tap_step);
     Tiling t = {size->points, size->taps, size->points + 1 - size->taps,
                 .phase_step = axis->in_step / divisor, .lattice = axis->tap_step / divisor};
@@ -15,6 +15,9 @@ static Tiling tiling_of(const Axis *axis, const Transforms *size) {
     t.pieces += t4_min(rest, t.phases);
     t.full_pieces += t4_max(rest - (round - t.phase_step), 0);
     t.tiles = t.lattice * t4_ceil_div(t4_ceil_div(axis->count, t.lattice), t.results);
+    int64_t spare = t.tiles * t.results - axis->count;
+    t.lead = t.lattice == 1 && spare >= 2;
+    t.ragged = spare > 0;
     return t;
 }
 
@@ -67,6 +70,8 @@ static double cycles_of(const Winograd *w, bool weight_grad) {
     double weights = (double)(repeats * w->depth) * out_vectors * WEIGHT_TRANSFORM;
     double products =
         1.08 * product_cycles(t4_round_up(tiles, 2), w->weight_rows / w->planes, columns);
+    for (const Tiling *t = w->axes; t < w->axes + AXES && !weight_grad && weights_spill(w); t++)
+        products *= 1 - (double)(t->ragged + t->lead) / (double)(t->tiles * t->points);
     double merging = weight_grad && w->tile_parts > 1 ? pass_cycles(w->c->weight_count) + 2000 : 0;
     return w->planes * (spilling(w, tiles) * ((double)tiles * a_tile + products) + weights) +
            40 * (double)tiles * (pieces + 1) + merging + 2000;

@@ -99,7 +99,7 @@ INLINE int64_t find_tile(const Winograd *w, int64_t tile, int64_t first[AXES]) {
         const Tiling *t = &w->axes[i];
         int64_t index = t->tiles == 1 ? 0 : tile % t->tiles;
         int64_t residue = t->lattice == 1 ? 0 : index % t->lattice;
-        first[i] = residue + (index - residue) * t->results;
+        first[i] = residue + (index - residue) * t->results - t->lead;
         tile = t->tiles == 1 ? tile : tile / t->tiles;
     }
     return tile;

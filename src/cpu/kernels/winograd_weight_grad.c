@@ -82,6 +82,8 @@ static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4
         if (row == rows.begin || channel == 0)
             locate_taps(w, row / w->group_inputs, &taps);
         real *weights = task->weights + channel * c->weight_in_step + columns_of(w, panel).weights;
+        if (weights_spill(w))
+            prefetch_taps(weights, ROW_BLOCK * c->weight_in_step, &taps, w->width);
         if (!add)
             aim_transform(&transform, weights, &taps, sums[0][0]);
         transform.planes = task->sums + (row - rows.begin) * w->width;
