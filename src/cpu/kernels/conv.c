@@ -66,21 +66,13 @@ static int64_t phases_along(const T4ConvGeometry *g, int axis) {
 
 static Correlation phase_correlation(const T4Conv *conv, int64_t phase) {
     const T4ConvGeometry *g = &conv->geometry;
-    Correlation c = forward_correlation(conv);
-    c.in_channels = g->out_channels;
-    c.out_channels = g->in_channels;
-    c.in = conv->y->data;
-    c.out = conv->x->data;
-    c.weight_in_step = 1;
-    c.weight_out_step = g->out_channels;
+    Correlation c = with_sides_swapped(forward_correlation(conv));
     for (int i = WIDTH; i >= 0; phase /= phases_along(g, i--))
         c.axes[i] = phase_axis(g, i, phase % phases_along(g, i));
     return c;
 }
 
 // ---- Depthwise convolutions as windows
-
-typedef enum { FORWARD, INPUT_GRAD, WEIGHT_GRAD } Direction;
 
 static T4FirAxis window_axis(const T4ConvGeometry *g, int i, Direction direction) {
     T4FirAxis axis = {g->in[i], g->out[i], g->kernel[i], 1, g->stride[i], g->pad[i]};
@@ -133,7 +125,8 @@ static int64_t run_winograd(Correlation *phases, int64_t count, bool weight_grad
     int64_t left = 0;
     for (int64_t i = 0; i < count; i++) {
         Winograd winograd;
-        if (plan_winograd(&winograd, &phases[i], weight_grad))
+        plan_winograd(&winograd, &phases[i], weight_grad ? WEIGHT_GRAD : FORWARD);
+        if (winograd.transforms)
             (weight_grad ? winograd_weight_grad : winograd_correlate)(&winograd);
         else
             phases[left++] = phases[i];
@@ -193,6 +186,21 @@ void VARIANT(conv_weight_grad)(const T4Conv *conv) {
         run_phases(&c, 1, NULL, true);
 }
 
+// Runs an input gradient in Winograd's adjoint form, if that beats its phases.
+static bool run_as_adjoint(const T4Conv *conv, const Correlation *phases, int64_t count) {
+    Correlation c = forward_correlation(conv);
+    if (conv->epilogue || c.groups > 1 || (count == 1 && result_count(phases) <= result_count(&c)))
+        return false;
+    Winograd adjoint, other;
+    double cycles = plan_winograd(&adjoint, &c, INPUT_GRAD);
+    for (int64_t i = 0; adjoint.transforms && i < count && cycles > 0; i++)
+        cycles -= plan_winograd(&other, &phases[i], FORWARD);
+    if (!adjoint.transforms || cycles > 0)
+        return false;
+    winograd_adjoint(&adjoint);
+    return true;
+}
+
 void VARIANT(conv_input_grad)(const T4Conv *conv) {
     if (run_as_window(conv, INPUT_GRAD) || run_on_repeated_channels(conv, VARIANT(conv_input_grad)))
         return;
@@ -205,6 +213,7 @@ void VARIANT(conv_input_grad)(const T4Conv *conv) {
         phases[phase] = phase_correlation(conv, phase);
         drop_idle_taps(&phases[phase]);
     }
-    run_phases(phases, count, conv->epilogue, false);
+    if (!run_as_adjoint(conv, phases, count))
+        run_phases(phases, count, conv->epilogue, false);
     t4_deallocate(phases);
 }

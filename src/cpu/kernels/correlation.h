@@ -7,6 +7,8 @@
 
 enum { DEPTH, HEIGHT, WIDTH, AXES };
 
+typedef enum { FORWARD, INPUT_GRAD, WEIGHT_GRAD } Direction;
+
 // Result o < count goes to position out_first + o * out_step. Its tap t reads position
 // in_first + o * in_step + t * tap_step, or 0 outside, and the weights at weight_first + t *
 // weight_step. All steps but the last are positive.
@@ -39,6 +41,18 @@ INLINE int64_t tap_count(const Correlation *c) {
 
 INLINE bool is_depthwise(const Correlation *c) {
     return c->groups > 1 && c->groups == c->in_channels && c->groups == c->out_channels;
+}
+
+// For an input gradient: reads what `c` writes, and the reverse. The axes stay as they are.
+INLINE Correlation with_sides_swapped(Correlation c) {
+    Correlation swapped = c;
+    swapped.in = c.out;
+    swapped.out = c.in;
+    swapped.in_channels = c.out_channels;
+    swapped.out_channels = c.in_channels;
+    swapped.weight_in_step = c.weight_out_step;
+    swapped.weight_out_step = c.weight_in_step;
+    return swapped;
 }
 
 // Of two positive numbers.

@@ -5,10 +5,6 @@
 // and for each transforms a few weights at a time and uses them at once.
 #include "cpu/kernels/winograd.h"
 
-#include "cpu/kernels/copy.h"
-
-enum { WEIGHT_BLOCK = 64 }; // steps of depth that are transformed at once
-
 // The tiles of a block that some planes need, as rows of the products.
 typedef struct {
     int64_t inputs[LONG_BLOCK], products[LONG_BLOCK], count;
@@ -35,11 +31,6 @@ typedef struct {
     int64_t scratch_size;
 } Job;
 
-static int64_t flipped_size(const Winograd *w) {
-    int64_t taps = w->transforms->taps;
-    return w->c->weight_out_step == 1 ? 0 : w->width * WEIGHT_BLOCK * taps * taps;
-}
-
 static Scratch scratch_of(const Job *job, int part) {
     const Winograd *w = job->w;
     Scratch s = {.outside = job->scratch + part * job->scratch_size};
@@ -51,50 +42,6 @@ static Scratch scratch_of(const Job *job, int part) {
 }
 
 // ---- The three stages
-
-// Transposes each tap's weights into a matrix [rows, width] of `flipped`, and moves `taps` there.
-static void flip_taps(const Winograd *w, real *flipped, const real *weights, Places *taps,
-                      int64_t rows, int64_t columns) {
-    TileTransform from;
-    aim_transform(&from, (real *)weights, taps, NULL);
-    int64_t size = rows * w->width;
-    for (int y = 0; y < taps->height; y++) {
-        for (int x = 0; x < taps->width; x++)
-            if (from.values[y][x])
-                transpose(flipped + (y * taps->width + x) * size, w->width, from.values[y][x],
-                          w->c->weight_out_step, rows, columns);
-        taps->rows[y] = from.values[y][0] ? y * taps->width * size : OUTSIDE;
-    }
-    for (int x = 0; x < taps->width; x++)
-        taps->columns[x] = from.values[0][x] ? x * size : OUTSIDE;
-}
-
-// Up to WEIGHT_BLOCK channels of one piece, as rows of `to`.
-static void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T4Range channels,
-                              Planes to, real *flipped) {
-    const Correlation *c = w->c;
-    int64_t step = c->weight_in_step, rows = channels.end - channels.begin;
-    real *base = c->weight + channels.begin * step + columns_of(w, panel).weights;
-    TileTransform transform = {.planes = to.data, to.stride, columns_of(w, panel).count};
-    Places taps;
-    locate_taps(w, piece, &taps);
-    const Places unflipped = taps;
-    const real *weights = base;
-    if (c->weight_out_step != 1) {
-        flip_taps(w, flipped, base, &taps, rows, transform.channels);
-        base = flipped;
-        step = w->width;
-    }
-    for (int64_t row = 0; row < rows; row++, transform.planes += w->width) {
-        aim_transform(&transform, base + row * step, &taps, w->zeros);
-        if (weights_spill(w))
-            prefetch_taps(weights,
-                          WEIGHT_BLOCK * c->weight_in_step +
-                              row * t4_max(c->weight_in_step, c->weight_out_step),
-                          &unflipped, w->width);
-        w->transforms->evaluate_taps(&transform);
-    }
-}
 
 static void evaluate_weights(const Winograd *w, int64_t panel, T4Range depth, Planes to,
                              real *flipped) {

@@ -52,16 +52,19 @@ typedef struct {
     Span *depths;           // the part of the depth that each plane needs
 } Winograd;
 
-// Finds the cheapest tiling, and tells whether that beats the direct product.
+// Finds the cheapest tiling. It leaves `transforms` NULL if the direct product is cheaper still,
+// and returns the cycles of the better one. The input gradient is the adjoint form's alone.
 #define plan_winograd VARIANT(plan_winograd)
-bool plan_winograd(Winograd *w, const Correlation *c, bool weight_grad);
+double plan_winograd(Winograd *w, const Correlation *c, Direction direction);
 
+#define winograd_adjoint VARIANT(winograd_adjoint)
+void winograd_adjoint(Winograd *w);
 #define winograd_correlate VARIANT(winograd_correlate)
 void winograd_correlate(Winograd *w);
 #define winograd_weight_grad VARIANT(winograd_weight_grad)
 void winograd_weight_grad(Winograd *w);
 
-// ---- For those two
+// ---- For those three
 
 // Fills the tables. Close it even if that fails.
 #define open_winograd VARIANT(open_winograd)
@@ -119,6 +122,19 @@ INLINE Columns columns_of(const Winograd *w, int64_t panel) {
                      group * c->weight_group_step + within * c->weight_out_step};
 }
 
+enum { WEIGHT_BLOCK = 64 }; // steps of depth that are transformed at once
+
+// The room that it takes to transpose them.
+INLINE int64_t flipped_size(const Winograd *w) {
+    int64_t taps = w->transforms->taps;
+    return w->c->weight_out_step == 1 ? 0 : w->width * WEIGHT_BLOCK * taps * taps;
+}
+
+// Transforms up to WEIGHT_BLOCK channels of one piece into rows of `to`.
+#define evaluate_channels VARIANT(evaluate_channels)
+void evaluate_channels(const Winograd *w, int64_t panel, int64_t piece, T4Range channels, Planes to,
+                       real *flipped);
+
 // Writes a row [pieces, piece_stride] for each tile, from row 0 on.
 #define spread_inputs VARIANT(spread_inputs)
 void spread_inputs(const Winograd *w, T4Range tiles, Planes to);
@@ -136,6 +152,12 @@ typedef struct {
 int64_t locate_results(const Winograd *w, int64_t tile, Places *places);
 #define locate_taps VARIANT(locate_taps)
 void locate_taps(const Winograd *w, int64_t piece, Places *places);
+
+// The reverse of spread_inputs() for one piece and some channels, which adds to the inputs.
+// `outside` takes what falls outside them.
+#define interpolate_inputs VARIANT(interpolate_inputs)
+void interpolate_inputs(const Winograd *w, T4Range tiles, int64_t piece, Columns columns,
+                        Planes from, int64_t pitch, real *outside);
 
 // Sets the two lookaheads to the inputs of some tiles and the results of some, to be fetched during
 // so many steps of each plane's products.

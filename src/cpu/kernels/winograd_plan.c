@@ -77,11 +77,32 @@ static double cycles_of(const Winograd *w, bool weight_grad) {
            40 * (double)tiles * (pieces + 1) + merging + 2000;
 }
 
+// Its tiles go by whole samples, it keeps all its weights, and it clears the inputs and adds to
+// them.
+static double adjoint_cycles(const Winograd *w) {
+    const Correlation *c = w->c;
+    int64_t samples = t4_ceil_div(c->batch, w->tile_parts), tiles = w->tiles / c->batch * samples;
+    int64_t weights = w->planes * w->pieces * c->out_channels * w->piece_stride;
+    if (weights * (int64_t)sizeof(real) > 2 << 20 || w->panel_parts > 1)
+        return INFINITY;
+    double in_vectors = (double)(w->pieces * t4_ceil_div(c->in_channels, LANES));
+    double a_tile = TRANSFORM * (in_vectors + (double)t4_ceil_div(c->out_channels, LANES)) +
+                    (double)w->pieces + 1;
+    int64_t planes = w->weight_rows / w->group_inputs; // of all pieces
+    double products =
+        1.08 * (double)planes * product_cycles(tiles, c->out_channels, c->in_channels);
+    return (double)tiles * (w->planes * a_tile + 40 * (double)(w->pieces + 1)) + products +
+           WEIGHT_TRANSFORM * (double)weights / (double)LANES +
+           pass_cycles(in_offset(c, samples, 0, 0, 0)) + 2000;
+}
+
 static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads,
-                           bool weight_grad) {
+                           Direction direction) {
     for (w.panel_parts = 1; w.panel_parts <= t4_min(threads, w.panels); w.panel_parts++) {
-        w.tile_parts = (int)t4_min(threads / w.panel_parts, w.tiles);
-        double cycles = cycles_of(&w, weight_grad);
+        w.tile_parts =
+            (int)t4_min(threads / w.panel_parts, direction == INPUT_GRAD ? w.c->batch : w.tiles);
+        double cycles =
+            direction == INPUT_GRAD ? adjoint_cycles(&w) : cycles_of(&w, direction == WEIGHT_GRAD);
         if (cycles < *best_cycles) {
             *best_cycles = cycles;
             *best = w;
@@ -89,23 +110,26 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
     }
 }
 
-bool plan_winograd(Winograd *w, const Correlation *c, bool weight_grad) {
+static double direct_cycles(const Correlation *c) {
     int64_t inputs = c->in_channels / c->groups, outputs = c->out_channels / c->groups;
-    if (is_depthwise(c) || tap_count(c) < 2)
-        return false;
-    double direct =
+    double cycles =
         1.12 * (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
     if (outputs < LANES && inputs >= LANES) // the narrow products
-        direct *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
+        cycles *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
+    return cycles;
+}
+
+double plan_winograd(Winograd *w, const Correlation *c, Direction direction) {
+    double direct = direct_cycles(c);
+    double best = direction == INPUT_GRAD ? INFINITY : direct / t4_parts_for(INT64_MAX, direct);
     int threads = t4_parts_for(INT64_MAX, direct / 3);
-    direct /= t4_parts_for(INT64_MAX, direct);
-    double best = direct;
-    for (int axes = 1; axes <= 3; axes++) {
+    w->transforms = NULL;
+    for (int axes = 1; axes <= 3 && !is_depthwise(c) && tap_count(c) > 1; axes++) {
         bool height = axes & 1, width = axes & 2;
         if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
             continue;
         for (int size = 0; size < TILE_SIZES; size++)
-            keep_if_better(w, &best, candidate(c, size, height, width), threads, weight_grad);
+            keep_if_better(w, &best, candidate(c, size, height, width), threads, direction);
     }
-    return best < direct;
+    return best;
 }

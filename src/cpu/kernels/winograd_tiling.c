@@ -46,7 +46,7 @@ static void order_pieces(Winograd *w) {
 }
 
 bool open_winograd(Winograd *w) {
-    w->zeros = t4_allocate(t4_max(w->piece_stride, w->width), sizeof(real));
+    w->zeros = t4_allocate(t4_max(w->piece_stride, w->panels * w->width), sizeof(real));
     w->first_taps = t4_allocate_raw(AXES * w->pieces + w->depth, sizeof(int64_t));
     w->depths = t4_allocate_raw(w->planes, sizeof(Span));
     if (!w->zeros || !w->first_taps || !w->depths)
@@ -159,6 +159,18 @@ void spread_inputs(const Winograd *w, T4Range tiles, Planes to) {
             w->transforms->spread(&transform);
             transform.planes += w->piece_stride;
         }
+    }
+}
+
+void interpolate_inputs(const Winograd *w, T4Range tiles, int64_t piece, Columns columns,
+                        Planes from, int64_t pitch, real *outside) {
+    TileTransform transform = {.planes = from.data, from.stride, columns.count};
+    Places places;
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++, transform.planes += pitch) {
+        int64_t result[AXES], sample = find_tile(w, tile, result);
+        locate_inputs(w, sample, result, piece, &places);
+        aim_transform(&transform, w->c->in + columns.first, &places, outside);
+        w->transforms->interpolate(&transform);
     }
 }
 

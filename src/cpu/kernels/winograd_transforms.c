@@ -1,6 +1,6 @@
 #include "cpu/kernels/winograd_transforms.h"
 
-typedef enum { SPREAD, EVALUATE, COLLAPSE } Kind;
+typedef enum { SPREAD, EVALUATE, COLLAPSE, INTERPOLATE } Kind;
 
 typedef struct {
     Kind kind;
@@ -27,6 +27,22 @@ INLINE void spread_five(vec *v) {
     v[3] = odd * (real)(1.0 / 6);
     v[2] = (real)0.5 * (v[2] - v[1]) - v[3];
     v[1] = at_one;
+}
+
+INLINE void interpolate_six(vec *v) {
+    vec even_1 = (v[1] + v[2]) * (real)(-1.0 / 6), odd_1 = (v[1] - v[2]) * (real)(-1.0 / 6);
+    vec even_2 = (v[3] + v[4]) * (real)(1.0 / 24), odd_2 = (v[3] - v[4]) * (real)(1.0 / 12);
+    v[1] = 4 * (v[5] - odd_1) - odd_2;
+    v[2] = (real)-1.25 * v[0] - 4 * even_1 - even_2;
+    v[3] = odd_1 + odd_2 - 5 * v[5];
+    v[4] = (real)0.25 * v[0] + even_1 + even_2;
+}
+
+INLINE void interpolate_five(vec *v) {
+    vec odd = (real)0.5 * v[0] + (v[3] - v[2]) * (real)(1.0 / 6) - 2 * v[4], at_one = v[1];
+    v[1] = at_one - (real)0.5 * v[2] - odd;
+    v[2] = (real)0.5 * (at_one + v[2]) - v[0] - v[4];
+    v[3] = odd - (real)0.5 * at_one;
 }
 
 INLINE void evaluate(vec *v, Form form) {
@@ -59,6 +75,10 @@ INLINE void transform_line(vec v[MOST_POINTS], Form form) {
         evaluate(v, form);
     else if (form.kind == COLLAPSE)
         collapse(v, form);
+    else if (form.kind == INTERPOLATE && form.points == 6)
+        interpolate_six(v);
+    else if (form.kind == INTERPOLATE)
+        interpolate_five(v);
     else if (form.points == 6)
         spread_six(v);
     else
@@ -78,20 +98,26 @@ typedef struct {
     Activation activation;
 } Place;
 
+INLINE bool reads_planes(Form form) {
+    return form.kind == COLLAPSE || form.kind == INTERPOLATE;
+}
+
 INLINE vec fetch(const Place *at, int y, int x, Form form) {
-    if (form.kind == COLLAPSE)
+    if (reads_planes(form))
         return load(at->planes + (y * form.points + x) * at->plane_stride);
     vec value = load_lanes(at->tile->values[y][x] + at->channel, at->lanes);
     return at->extras ? value * at->scale : value;
 }
 
 INLINE void deliver(const Place *at, int y, int x, vec value, Form form) {
-    if (form.kind != COLLAPSE) {
+    if (!reads_planes(form)) {
         store(at->planes + (y * form.points + x) * at->plane_stride, value);
         return;
     }
     value = at->extras ? activate(value * at->scale + at->bias, at->activation) : value;
-    store_lanes(at->tile->values[y][x] + at->channel, value, at->lanes);
+    real *to = at->tile->values[y][x] + at->channel;
+    store_lanes(to, form.kind == INTERPOLATE ? load_lanes(to, at->lanes) + value : value,
+                at->lanes);
 }
 
 INLINE void transform_vector(const Place *at, Form form) {
@@ -140,7 +166,7 @@ INLINE void transform_channels(const TileTransform *tile, bool extras, Form form
 }
 
 INLINE void transform_tile(const TileTransform *tile, Form form) {
-    if (form.kind == SPREAD ? tile->scale != NULL : form.kind == COLLAPSE && tile->activation)
+    if (reads_planes(form) ? form.kind == COLLAPSE && tile->activation : tile->scale != NULL)
         transform_channels(tile, true, form);
     else
         transform_channels(tile, false, form);
@@ -164,12 +190,13 @@ INLINE void transform_tile(const TileTransform *tile, Form form) {
     DEFINE(EVALUATE, dimensions, points, count) DEFINE(COLLAPSE, dimensions, points, count)
 #define DEFINE_ALL(dimensions)                                      \
     SIZES(DEFINE_COUNT, dimensions) DEFINE_COUNT(dimensions, 5, 4, 2) \
-    DEFINE(SPREAD, dimensions, 5, 0) DEFINE(SPREAD, dimensions, 6, 0)
+    DEFINE(SPREAD, dimensions, 5, 0) DEFINE(SPREAD, dimensions, 6, 0) \
+    DEFINE(INTERPOLATE, dimensions, 5, 0) DEFINE(INTERPOLATE, dimensions, 6, 0)
 DEFINE_ALL(1)
 DEFINE_ALL(2)
 
 #define ROW(dimensions, points, taps, results)                                             \
-    {points, taps, NAME(SPREAD, dimensions, points, 0),                                    \
+    {points, taps, NAME(SPREAD, dimensions, points, 0), NAME(INTERPOLATE, dimensions, points, 0), \
      NAME(EVALUATE, dimensions, points, taps), NAME(EVALUATE, dimensions, points, results), \
      NAME(COLLAPSE, dimensions, points, taps), NAME(COLLAPSE, dimensions, points, results)},
 // clang-format on

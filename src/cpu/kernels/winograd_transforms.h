@@ -7,6 +7,7 @@
 // `evaluate` takes its values as a polynomial's coefficients and evaluates that at the points.
 // `collapse` is its transpose, and `spread` the transpose of interpolation. Results and taps can
 // swap roles, which gives the weight gradient. In two dimensions each runs along both axes.
+// `interpolate` adds its values to those that are there.
 // The last point is infinity, where only the last value counts.
 #ifndef T4_CPU_WINOGRAD_TRANSFORMS_H
 #define T4_CPU_WINOGRAD_TRANSFORMS_H
@@ -21,7 +22,7 @@ typedef struct {
     _Alignas(64) real *values[MOST_POINTS][PITCH];
     real *planes;
     int64_t plane_stride, channels;
-    const real *scale; // a factor for each channel of the values, or NULL; not for `evaluate`
+    const real *scale; // a factor for each channel of the values, or NULL
     // For `collapse` alone, which otherwise ignores the scale too.
     const Activation *activation;
     const real *bias;
@@ -32,7 +33,8 @@ typedef void Transform(const TileTransform *tile);
 // For one size of tile. Those of one kind for the taps and for the results differ in their count.
 typedef struct {
     int points, taps;
-    Transform *spread, *evaluate_taps, *evaluate_results, *collapse_taps, *collapse_results;
+    Transform *spread, *interpolate, *evaluate_taps, *evaluate_results, *collapse_taps,
+        *collapse_results;
 } Transforms;
 
 enum { TILE_SIZES = 5 };
