@@ -136,14 +136,28 @@ TEST(small_convolutions_match_their_chains, .seeds = 90, .each_isa = true) {
     assert_conv_fuses(random_conv_shapes(groups, ins, outs, 5));
 }
 
-// The CPU applies these two in its registers, on each path of its own.
-TEST(bias_and_relu_match_their_chain, .seeds = 4, .each_isa = true) {
-    const int channels[][2] = {{1, 4}, {40, 3}, {33, 35}, {5, 70}};
-    const int *c = channels[test_seed()];
-    Form form = {CONV, T4_CONV_OPTIONS(.padding = 1), T4_BIAS_ACT_OPTIONS(.act = T4_RELU)};
+// The CPU applies these in its registers, on each path of its own.
+TEST(bias_and_activation_match_their_chain, .seeds = 15, .each_isa = true) {
+    const int channels[][3] = {{1, 4, 1}, {40, 3, 1}, {33, 35, 1}, {5, 70, 1}, {21, 21, 21}};
+    const int *c = channels[test_seed() % LENGTH(channels)], kind = test_seed() / LENGTH(channels);
+    Form form = {CONV, T4_CONV_OPTIONS(.padding = 1, .groups = c[2]),
+                 T4_BIAS_ACT_OPTIONS(.act = T4_RELU)};
+    if (kind > 0)
+        form.activation = T4_BIAS_ACT_OPTIONS(.act = T4_LEAKY_RELU, .gain = 1.4, .clamp = 9);
     Tensor4D *in[INPUTS] = {random_tensor(T4_SHAPE(2, c[0], 24, 24), T4_F32),
-                            random_tensor(T4_SHAPE(c[1], c[0], 3, 3), T4_F32),
+                            random_tensor(T4_SHAPE(c[1], c[0] / c[2], 3, 3), T4_F32),
+                            [OUT_SCALE] =
+                                kind == 2 ? random_tensor(T4_SHAPE(2, c[1]), T4_F32) : NULL,
                             [BIAS] = random_tensor(T4_SHAPE(c[1]), T4_F32)};
+    assert_close(fused(in, &form), chain(in, &form), 1e-5);
+}
+
+// As StyleGAN2 upsamples.
+TEST(a_scaled_transposed_convolution_matches_its_chain, .each_thread_count = true) {
+    Form form = {TRANSPOSED, T4_CONV_OPTIONS(.stride = 2), t4_bias_act_defaults()};
+    Tensor4D *in[INPUTS] = {random_tensor(T4_SHAPE(4, 40, 12, 12), T4_F32),
+                            random_tensor(T4_SHAPE(40, 32, 3, 3), T4_F32),
+                            random_tensor(T4_SHAPE(4, 40), T4_F32)};
     assert_close(fused(in, &form), chain(in, &form), 1e-5);
 }
 

@@ -60,6 +60,17 @@ TEST(depthwise, .seeds = 24) {
     assert_matches_plain_loops(shapes, random_precision());
 }
 
+TEST(square_depthwise, .seeds = 16) {
+    int taps = (int[]){3, 4, 5, 7}[test_seed() % 4], channels = RANDOM_CHOICE(2, 16, 37);
+    T4Shape x = T4_SHAPE(2, channels, taps + random_int(0, 9), taps + random_int(0, 9));
+    T4ConvOptions options =
+        T4_CONV_OPTIONS(.groups = channels, .stride = 1 + test_seed() / 4 % 2,
+                        .pad_before = {random_int(0, taps), random_int(0, taps)},
+                        .pad_after = {random_int(0, taps), random_int(0, taps)});
+    assert_matches_plain_loops(conv_shapes(x, T4_SHAPE(channels, 1, taps, taps), options),
+                               test_seed() < 8 ? T4_F32 : random_precision());
+}
+
 TEST(halves_and_bytes, .seeds = 9) {
     int ins = random_int(1, 30), outs = random_int(1, 30);
     assert_matches_plain_loops(random_conv_shapes(1 + test_seed() / 6, ins, outs, 8),
@@ -68,7 +79,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 22 };
+enum { PATHS = 29 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -104,10 +115,21 @@ static ConvShapes path_shapes(int index) {
         PATH((3, 1, 22, 24), (6, 1, 5, 5), .padding = 2),
         PATH((2, 2, 3, 20, 49), (2, 2, 2, 3, 3), .strides = {1, 1, 2}),
         // Winograd on the taps that are left when some see only padding
-        PATH((2, 32, 2, 300), (32, 32, 3, 3), .dilations = {2, 1}, .pad_before = {2, 1},
+        PATH((2, 48, 2, 400), (32, 48, 3, 3), .dilations = {2, 1}, .pad_before = {2, 1},
              .pad_after = {2, 1}),
         // Many small groups, in chunks of pixels
         PATH((2, 48, 30, 31), (40, 6, 3, 1), .groups = 8),
+        // Winograd on five points with short pieces, and in its adjoint form on five and on six
+        PATH((4, 32, 25, 25), (48, 32, 3, 3), .stride = 2),
+        PATH((5, 20, 18, 22), (70, 20, 3, 3)),
+        // with weights too many to keep and tiles that lack results, and with groups
+        PATH((4, 130, 6, 7), (140, 130, 3, 3), .padding = 1),
+        PATH((2, 60, 12, 16), (33, 20, 3, 3), .groups = 3, .padding = 1),
+        // Square depthwise filters with rows in several segments
+        PATH((1, 150, 5, 70), (150, 1, 3, 3), .groups = 150, .padding = 1),
+        PATH((1, 130, 6, 90), (130, 1, 4, 4), .groups = 130, .stride = 2, .padding = 1),
+        // The implicit product with a padded copy, for all phases of a stride
+        PATH((1, 5, 9, 9), (20, 5, 3, 3), .stride = 3, .padding = 2),
     };
     return paths[index];
 }
@@ -266,7 +288,8 @@ TEST(misused_convolutions_are_named) {
 static void conv_step(void) {
     const ConvShapes cases[] = {PATH((1, 32, 12, 12), (32, 32, 3, 3), .padding = 1),
                                 PATH((2, 2, 6), (4, 1, 3), .groups = 2, .stride = 2, .padding = 1),
-                                PATH((1, 3, 5, 5), (3, 1, 3, 3), .groups = 3)};
+                                PATH((1, 3, 5, 5), (3, 1, 3, 3), .groups = 3),
+                                PATH((2, 32, 17, 17), (32, 32, 3, 3), .stride = 2)};
     const ConvShapes *shapes = &cases[test_seed()];
     Tensor4D *x = t4_ones(shapes->x, .requires_grad = true);
     Tensor4D *w = t4_ones(shapes->weight, .requires_grad = true);
@@ -275,7 +298,7 @@ static void conv_step(void) {
     t4_backward_to(t4_sum(y), 0, NULL, t4_backward_defaults());
 }
 
-TEST(convolution_survives_failed_allocations, .seeds = 3) {
+TEST(convolution_survives_failed_allocations, .seeds = 4) {
     assert_survives_failed_allocations(conv_step);
 }
 

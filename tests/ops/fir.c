@@ -73,6 +73,31 @@ static void check_case(const void *context) {
     assert_close(t4_upfirdn2d_with(c->x, c->filter, c->options), c->want, 1e-5);
 }
 
+static Tensor4D *mirrored(Tensor4D *filter) {
+    for (int axis = 0; axis < t4_rank(filter); axis++)
+        filter = t4_add(filter, t4_flip(filter, T4_AXES(axis)));
+    return filter;
+}
+
+// Square filters of the sizes that have loops of their own, on pictures of several tiles.
+TEST(upfirdn2d_with_common_filters_follows_its_definition, .seeds = 27) {
+    static const int FORMS[][3] = {{1, 1, 3},  {1, 1, 4},  {2, 1, 4},  {1, 2, 4}, {2, 1, 3},
+                                   {2, 1, 12}, {1, 2, 12}, {4, 1, 24}, {1, 4, 24}};
+    const int *form = FORMS[test_seed() % LENGTH(FORMS)], kind = test_seed() / LENGTH(FORMS);
+    int up = form[0], down = form[1], taps = form[2];
+    Case c = {
+        .filter =
+            random_tensor(kind == 2 && taps < 24 ? T4_SHAPE(taps, taps) : T4_SHAPE(taps), T4_F32),
+        .options = T4_UPFIRDN_OPTIONS(.ups = {up, up}, .downs = {down, down}, .flip = random_bool(),
+                                      .pad_before = {random_int(-2, taps), random_int(-2, taps)},
+                                      .pad_after = {random_int(0, taps), random_int(0, taps)})};
+    c.filter = kind > 0 && taps > 4 ? mirrored(c.filter) : c.filter;
+    int64_t side = (taps + 60) / up;
+    c.x = random_tensor(T4_SHAPE(1, taps > 4 ? RANDOM_CHOICE(2, 5) : 19, side, side + 3), T4_F32);
+    c.want = by_definition(c.x, c.filter, &c.options);
+    under_each_isa_and_thread_count(check_case, &c);
+}
+
 TEST(upfirdn2d_follows_its_definition, .seeds = 42) {
     Case c = random_case(T4_F32);
     c.want = by_definition(c.x, c.filter, &c.options);
@@ -122,6 +147,40 @@ static Tensor4D *whole_numbers(T4Shape shape, T4Dtype dtype) {
     return t4_randint(shape, -3, 4, .dtype = dtype);
 }
 
+static void assert_fused_equals_composite(Chain c, int up, int down, double clamp) {
+    T4Shape shape = t4_shape(c.x);
+    T4Dtype dtype = t4_dtype(c.x);
+    Tensor4D *bias = t4_set_requires_grad(whole_numbers(T4_SHAPE(shape.dims[1]), dtype), true);
+    c.options =
+        T4_FILTERED_LRELU_OPTIONS(.bias = bias, .up = up, .down = down,
+                                  .pad_before = {random_int(-3, 9), random_int(-3, 9)},
+                                  .pad_after = {random_int(-3, 9), random_int(-3, 9)},
+                                  .flip = random_bool(), .slope = 0.25, .gain = 2, .clamp = clamp);
+    Tensor4D *y = t4_filtered_lrelu_with(c.x, c.up_filter, c.down_filter, c.options);
+    c.seed = t4_set_requires_grad(random_tensor(t4_shape(y), dtype), true);
+    c.probe = random_tensor(shape, dtype);
+    run_chain(&c, false, c.want);
+    under_each_isa_and_thread_count(check_chain, &c);
+}
+
+// The filters of alias-free layers, on pictures of several tiles. One loud pixel reaches the clamp,
+// which the other tiles cannot.
+TEST(fused_filtered_lrelu_with_symmetric_filters_equals_the_composite, .seeds = 6) {
+    int up = test_seed() % 3 == 2 ? 4 : 2, down = test_seed() == 5 ? 4 : 2;
+    bool tall = test_seed() % 2;
+    T4Shape shape =
+        T4_SHAPE(1, RANDOM_CHOICE(2, 9), (tall ? 150 : 60) / up, (tall ? 60 : 150) / up);
+    Tensor4D *loud = t4_reshape(t4_one_hot(t4_full(T4_SHAPE(1), 200, .dtype = T4_I64),
+                                           shape.dims[1] * shape.dims[2] * shape.dims[3]),
+                                shape);
+    Tensor4D *x = t4_add(whole_numbers(shape, T4_F32), t4_mul_scalar(loud, 1 << 14));
+    Chain c = {.x = t4_set_requires_grad(x, true)};
+    c.up_filter = mirrored(
+        t4_randint(test_seed() == 4 ? T4_SHAPE(12, 12) : T4_SHAPE(6L * up), 0, 2, .dtype = T4_F32));
+    c.down_filter = t4_kaiser_filter(6 * down, .radial = test_seed() < 3);
+    assert_fused_equals_composite(c, up, down, 2000 * up * up + 0.125);
+}
+
 TEST(fused_filtered_lrelu_equals_the_composite_to_second_order, .seeds = 18) {
     int up = 1 << (test_seed() % 3), down = 1 << (test_seed() / 3 % 3);
     T4Dtype dtype = test_seed() % 5 == 0 ? T4_F64 : T4_F32;
@@ -135,18 +194,7 @@ TEST(fused_filtered_lrelu_equals_the_composite_to_second_order, .seeds = 18) {
         whole_numbers(test_seed() % 4 == 2 ? T4_SHAPE(up_taps, up_taps) : T4_SHAPE(up_taps), dtype);
     c.down_filter = test_seed() % 2 ? random_tensor(T4_SHAPE(down_taps), dtype)
                                     : t4_kaiser_filter(down_taps, .radial = true, .dtype = dtype);
-    c.options = T4_FILTERED_LRELU_OPTIONS(.bias = t4_set_requires_grad(
-                                              whole_numbers(T4_SHAPE(shape.dims[1]), dtype), true),
-                                          .up = up, .down = down,
-                                          .pad_before = {random_int(-3, 9), random_int(-3, 9)},
-                                          .pad_after = {random_int(-3, 9), random_int(-3, 9)},
-                                          .flip = random_bool(), .slope = 0.25, .gain = 2,
-                                          .clamp = 60 * up * up + 0.125);
-    Tensor4D *y = t4_filtered_lrelu_with(c.x, c.up_filter, c.down_filter, c.options);
-    c.seed = t4_set_requires_grad(random_tensor(t4_shape(y), dtype), true);
-    c.probe = random_tensor(shape, dtype);
-    run_chain(&c, false, c.want);
-    under_each_isa_and_thread_count(check_chain, &c);
+    assert_fused_equals_composite(c, up, down, 60 * up * up + 0.125);
 }
 
 TEST(filtered_lrelu_keeps_two_bits_of_each_upsampled_sample, .cpu_only = true) {

@@ -35,12 +35,15 @@ INLINE Line skip(Line line, int64_t pixels) {
     return (Line){line.first + pixels * line.step, line.step};
 }
 
-// Zeros the pixels of a line that covers `span`, but for those in `kept`, which is within it.
+INLINE void clear_line(Line line, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        line.first[i * line.step] = splat(0);
+}
+
+// Clears a line that covers `span`, but for `kept`, which is within it.
 INLINE void clear_around(Line line, Span span, Span kept) {
-    for (int64_t i = 0; i < kept.begin - span.begin; i++)
-        line.first[i * line.step] = splat(0);
-    for (int64_t i = kept.end - span.begin; i < length_of(span); i++)
-        line.first[i * line.step] = splat(0);
+    clear_line(line, kept.begin - span.begin);
+    clear_line(skip(line, kept.end - span.begin), span.end - kept.end);
 }
 
 // filtered_lrelu's leaky ReLU, which a filter applies to one or two columns as it writes them.

@@ -4,6 +4,7 @@
 #define T4_CPU_FIR_PLANES_H
 
 #include "cpu/kernels/fir_filter.h"
+#include "cpu/kernels/lookahead.h"
 #include "cpu/kernels/vector_math.h"
 
 // Planes are dealt out in groups of this many, whatever the vector length, so that every
@@ -39,9 +40,15 @@ INLINE real *pixel_of(const Tensor4D *image, int64_t plane, int64_t y, int64_t x
     return values_of(image) + pixel * dims[1] + plane % dims[1];
 }
 
+// From a pixel's first plane to the last one a few rows down, which is prefetched: a group's cache
+// lines lie too far apart for the processor to see them coming.
+INLINE int64_t rows_ahead(const Tensor4D *image, const Planes *planes) {
+    return 4 * image->shape.dims[3] * image->shape.dims[1] + planes->count - 1;
+}
+
 INLINE void read_lanes(Line row, const Tensor4D *image, const Planes *planes, int64_t y, Span x) {
     if (planes->count < LANES)
-        clear_around(row, x, (Span){x.end, x.end});
+        clear_line(row, length_of(x));
     for (int lane = 0; lane < planes->count; lane++) {
         const real *pixels = pixel_of(image, planes->first + lane, y, x.begin);
         real *to = (real *)row.first + lane, bias = planes->bias[lane];
@@ -60,9 +67,11 @@ INLINE vec read_row(Line row, const Tensor4D *image, const Planes *planes, int64
         return largest;
     row = skip(row, inside.begin - x.begin);
     const real *pixels = pixel_of(image, planes->first, y, inside.begin);
+    const int64_t ahead = rows_ahead(image, planes);
     if (step <= FEW_CHANNELS)
         read_lanes(row, image, planes, y, inside);
     for (int64_t i = 0, lanes = planes->count; i < length_of(inside); i++, row = skip(row, 1)) {
+        prefetch_far(pixels + i * step, ahead);
         vec value = step <= FEW_CHANNELS ? *row.first : load_lanes(pixels + i * step, lanes) + bias;
         largest = at_least(largest, v_abs(value));
         *row.first = value;
@@ -75,8 +84,11 @@ INLINE void write_row(const Tensor4D *image, Line row, const Planes *planes, int
     if (step > FEW_CHANNELS) {
         real *pixels = pixel_of(image, planes->first, y, x.begin);
         Lanes lanes = planes->count;
-        for (int64_t i = 0; i < count; i++)
+        int64_t ahead = rows_ahead(image, planes);
+        for (int64_t i = 0; i < count; i++) {
+            prefetch_far(pixels + i * step, ahead);
             store_lanes(pixels + i * step, row.first[i * row.step], lanes);
+        }
         return;
     }
     for (int lane = 0; lane < planes->count; lane++) {
@@ -84,36 +96,6 @@ INLINE void write_row(const Tensor4D *image, Line row, const Planes *planes, int
         for (int64_t i = 0; i < count; i++)
             pixels[i * step] = ((const real *)row.first)[i * row.step * LANES + lane];
     }
-}
-
-// A rectangle of a group's planes that will be needed soon. Its lines lie too far apart for the
-// processor to see them coming.
-typedef struct {
-    const real *row;
-    int64_t rows, pixels, pixel_step, row_step, last_plane;
-} Upcoming;
-
-INLINE Upcoming upcoming(const Tensor4D *image, int64_t group, Span x, Span y) {
-    const int64_t *dims = image->shape.dims;
-    x = overlap(x, (Span){0, dims[3]});
-    y = overlap(y, (Span){0, dims[2]});
-    if (dims[1] <= FEW_CHANNELS || length_of(x) == 0 || length_of(y) == 0)
-        return (Upcoming){0};
-    Span planes = planes_of_group(image->shape, group);
-    return (Upcoming){pixel_of(image, planes.begin, y.begin, x.begin),
-                      length_of(y),
-                      length_of(x),
-                      dims[1],
-                      dims[1] * dims[3],
-                      length_of(planes) - 1};
-}
-
-INLINE void prefetch_row(Upcoming *next) {
-    for (int64_t i = 0; i < next->pixels; i++) {
-        __builtin_prefetch(next->row + i * next->pixel_step + next->last_plane, 0, 2);
-    }
-    if (--next->rows > 0)
-        next->row += next->row_step;
 }
 
 #endif

@@ -26,9 +26,13 @@ static int shift_of(const FineColumn *column) {
 void recall_leaks(const FineColumn *column) {
     const Bits *leaks = leaks_at(column, column->inside.begin);
     int64_t count = length_of(column->inside);
-    for (int64_t i = 0; i < 2 * column->chain->up.y.out && i < 256; i += 32)
-        prefetch_beyond((const real *)leaks,
-                        (16 * column->chain->up.y.out + 2 * i) / (int64_t)sizeof(real));
+    enum { COLUMNS_AHEAD = 4, CACHE_LINE = 64 };
+    int64_t half_column = column->chain->up.y.out * (int64_t)sizeof(Bits);
+    for (int64_t at = 0; at < count * (int64_t)sizeof(Bits); at += CACHE_LINE) {
+        __builtin_prefetch(address_beyond(leaks, 2 * half_column * COLUMNS_AHEAD + at));
+        __builtin_prefetch(
+            address_beyond(leaks, 2 * half_column * COLUMNS_AHEAD + half_column + at));
+    }
     if (shift_of(column) == 0)
         memcpy(column->leaks, leaks, count * sizeof *leaks);
     for (int64_t i = 0; shift_of(column) > 0 && i < count; i++)

@@ -4,16 +4,19 @@
 
 #include "cpu/kernels/kernel.h"
 
-// Prefetches what lies `count` values on, which may be outside the tensor.
+// The address may lie outside any object, where no pointer may even be formed.
+INLINE const void *address_beyond(const void *start, int64_t bytes) {
+    return (const void *)((uintptr_t)start + bytes); // NOLINT(performance-no-int-to-ptr)
+}
+
+// Prefetches what lies `count` values on.
 INLINE void prefetch_beyond(const real *values, int64_t count) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): such a pointer may not even be formed
-    __builtin_prefetch((const void *)((uintptr_t)values + count * sizeof(real)));
+    __builtin_prefetch(address_beyond(values, count * (int64_t)sizeof(real)));
 }
 
 // The same into the second-level cache, for what is not needed at once.
 INLINE void prefetch_far(const real *values, int64_t count) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch((const void *)((uintptr_t)values + count * sizeof(real)), 0, 2);
+    __builtin_prefetch(address_beyond(values, count * (int64_t)sizeof(real)), 0, 2);
 }
 
 // Memory that will be needed soon. Each step of a loop prefetches a few lines of it, so that

@@ -2,6 +2,8 @@
 // input is loaded once, and added to the few results that it reaches, which wait in registers too.
 #include "cpu/kernels/window.h"
 
+#include "cpu/kernels/lookahead.h"
+
 #include <string.h>
 
 enum { MOST_TAPS = 7, SEGMENT_BYTES = 16 << 10 };
@@ -13,10 +15,10 @@ typedef struct {
 // A segment of a row of results, and the rows of input under it.
 typedef struct {
     Span x;
-    real *out;                      // the row's first pixel
-    const real *in[MOST_TAPS + 1];  // likewise; zeros for a row outside
-    real *weights[MOST_TAPS + 1];   // each one's first tap, or its sums
-    uintptr_t next_in[2], next_out; // how far the next row's inputs and results are prefetched
+    real *out;                         // the row's first pixel
+    const real *in[MOST_TAPS + 1];     // likewise; zeros for a row outside
+    real *weights[MOST_TAPS + 1];      // each one's first tap, or its sums
+    const void *next_in[2], *next_out; // how far the next row's inputs and results are prefetched
 } Row;
 
 typedef void Slide(const Window *window, const Row *row);
@@ -53,9 +55,9 @@ INLINE Position start_of(const Window *window, const Row *row, Form form) {
 }
 
 // Memory is fetched fastest in order, which is not the order of the steps.
-INLINE void prefetch_vector(uintptr_t *next) {
-    __builtin_prefetch((const void *)*next, 0, 2); // NOLINT(performance-no-int-to-ptr)
-    *next += VEC_BYTES;
+INLINE void prefetch_vector(const void **next) {
+    prefetch_far(*next, 0);
+    *next = address_beyond(*next, VEC_BYTES);
 }
 
 INLINE void prefetch_column(Row *row, Form form) {
@@ -210,8 +212,9 @@ static Row row_of(const Job *job, int64_t unit, real *sums) {
     int64_t below = sample * w->y.in + start.input + t4_ceil_div(taps, w->y.up);
     int64_t left = t4_max(t4_fir_start(&w->x, x).input, 0) * w->channels;
     for (int i = 0; i < 2; i++)
-        row.next_in[i] = (uintptr_t)w->in + ((below + i) * in_pitch + left) * sizeof(real);
-    row.next_out = (uintptr_t)row.out + (out_pitch + x * w->channels) * sizeof(real);
+        row.next_in[i] =
+            address_beyond(w->in, ((below + i) * in_pitch + left) * (int64_t)sizeof(real));
+    row.next_out = address_beyond(row.out, (out_pitch + x * w->channels) * (int64_t)sizeof(real));
     return row;
 }
 
