@@ -89,12 +89,13 @@ INLINE void normalise(const Stretch *s, const Cursor *c, Block b, const vec *cen
         z[k] += fetch(s->addend, c, b, k);
 }
 
+// Lanes past the end must be 0 in the values.
 INLINE void add_to_sums(const Stretch *s, Cursor *c, Block b, const vec *values,
                         const vec *centred) {
     vec sum = splat((real)-0.0), product = sum;
     UNROLL
     for (int k = 0; k < b.count; k++) {
-        vec value = keep_first(b.lanes, values[k], splat(0));
+        vec value = values[k];
         if (s->planar) {
             sum += value;
             product += value * centred[k];
@@ -113,6 +114,7 @@ INLINE void add_to_sums(const Stretch *s, Cursor *c, Block b, const vec *values,
 INLINE void add_moments(const Stretch *s, Cursor *c, Block b) {
     vec centred[ABREAST];
     centre(s, c, b, centred);
+    centred[0] = keep_first(b.lanes, centred[0], splat(0));
     add_to_sums(s, c, b, centred, centred);
 }
 DEFINE_PASS(sum_moments, add_moments, true)
