@@ -27,7 +27,8 @@ tidy/src/dist/mpi/%: TIDY_FLAGS = $(MPI_CFLAGS)
 
 # `make check-mpi` runs programs under Open MPI's mpirun. ARGS="-k hosts" chooses tests.
 SOURCES_on_ranks := tests/mpi/on_ranks.c
-MPI_TESTED := $(addprefix $(BUILD)/bin/,on_ranks mnist_cnn classify stylegan)
+SOURCES_link_alone := tests/mpi/link_alone.c
+MPI_TESTED := $(addprefix $(BUILD)/bin/,on_ranks link_alone mnist_cnn classify stylegan)
 
 .PHONY: check-mpi
 check-mpi:

@@ -73,6 +73,10 @@ class Ranks(unittest.TestCase):
     def assert_learnt(self, output):
         self.assertGreater(float(re.fullmatch(r"test accuracy (.*)%\n", output)[1]), 90)
 
+    def test_a_link_of_one_rank_sums(self):
+        output, _ = self.finish(self.start(1, "link_alone"))
+        self.assertEqual(output, "all sums are right\n")
+
     def test_ranks_agree_with_each_other_and_with_one_process(self):
         for ranks in 2, 3:
             output, _ = self.finish(self.start(ranks, "on_ranks"))
