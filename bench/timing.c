@@ -1,6 +1,5 @@
 #include "bench.h"
-
-#include <stdlib.h>
+#include "median.h"
 
 enum { WARM_UPS = 4, LEAST_TIMINGS = 8, MOST_TIMINGS = 1 << 16 };
 
@@ -10,11 +9,6 @@ double seconds_for(int count, void (*work)(void *context), void *context) {
         work(context);
     t4_synchronize();
     return t4_seconds() - start;
-}
-
-static int ascending(const void *a, const void *b) {
-    double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
 }
 
 double median_ms(int burst, double least_seconds, void (*work)(void *context), void *context) {
@@ -27,6 +21,5 @@ double median_ms(int burst, double least_seconds, void (*work)(void *context), v
         total += t4_dist_mean_of(times[count++]); // all ranks must stop together
     } while (!t4_error() && count < MOST_TIMINGS &&
              (count < LEAST_TIMINGS || total < least_seconds));
-    qsort(times, count, sizeof *times, ascending);
-    return 1e3 * (times[(count - 1) / 2] + times[count / 2]) / 2 / burst;
+    return 1e3 * median_of(times, count) / burst;
 }

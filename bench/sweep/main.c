@@ -1,6 +1,7 @@
 // Our side of sweep.py. It prints the machine's peaks, then reads one case a line as JSON and
 // prints the median seconds of its forward and backward pass.
 #include "../../tests/conformance/case.h"
+#include "../median.h"
 #include "peaks.h"
 
 #include <omp.h>
@@ -102,10 +103,6 @@ static double run_once(const Trial *trial) {
     return omp_get_wtime() - start;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median_seconds(json_t *description) {
     static double times[MOST_RUNS];
     T4Scope scope = t4_scope_begin();
@@ -116,8 +113,7 @@ static double median_seconds(json_t *description) {
     for (; !t4_error() && runs < MOST_RUNS && (runs < FEWEST_RUNS || left > 0); runs++)
         left -= times[runs] = run_once(&trial);
     t4_scope_end(scope);
-    qsort(times, runs, sizeof *times, ascending);
-    return times[runs / 2];
+    return median_of(times, runs);
 }
 
 int main(void) {

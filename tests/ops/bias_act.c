@@ -152,13 +152,15 @@ TEST(bias_and_activation_match_their_chain, .seeds = 15, .each_isa = true) {
     assert_close(fused(in, &form), chain(in, &form), 1e-5);
 }
 
-// As StyleGAN2 upsamples.
-TEST(a_scaled_transposed_convolution_matches_its_chain, .each_thread_count = true) {
-    Form form = {TRANSPOSED, T4_CONV_OPTIONS(.stride = 2), t4_bias_act_defaults()};
-    Tensor4D *in[INPUTS] = {random_tensor(T4_SHAPE(4, 40, 12, 12), T4_F32),
-                            random_tensor(T4_SHAPE(40, 32, 3, 3), T4_F32),
-                            random_tensor(T4_SHAPE(4, 40), T4_F32)};
-    assert_close(fused(in, &form), chain(in, &form), 1e-5);
+// As StyleGAN2 upsamples, and as StyleGAN3 pads: both take Winograd's adjoint form.
+TEST(growing_convolutions_match_their_chains, .seeds = 12, .each_thread_count = true) {
+    T4Shape x = T4_SHAPE(6, 32, 12, 12), weight = T4_SHAPE(32, 32, 3, 3);
+    if (test_seed() % 2)
+        assert_fuses((Form){CONV, .geometry = T4_CONV_OPTIONS(.padding = 2)}, x, weight,
+                     T4_SHAPE(6, 32, 14, 14));
+    else
+        assert_fuses((Form){TRANSPOSED, .geometry = T4_CONV_OPTIONS(.stride = 2)}, x, weight,
+                     T4_SHAPE(6, 32, 25, 25));
 }
 
 TEST(pointwise_convolutions_match_their_chains, .seeds = 24, .each_thread_count = true) {

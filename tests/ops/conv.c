@@ -79,7 +79,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 29 };
+enum { PATHS = 30 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -122,6 +122,8 @@ static ConvShapes path_shapes(int index) {
         // Winograd on five points with short pieces, and in its adjoint form on five and on six
         PATH((4, 32, 25, 25), (48, 32, 3, 3), .stride = 2),
         PATH((5, 20, 18, 22), (70, 20, 3, 3)),
+        // seen from the other side, where the padding makes the output the larger
+        PATH((6, 32, 12, 12), (27, 32, 3, 3), .padding = 2),
         // with weights too many to keep and tiles that lack results, and with groups
         PATH((4, 130, 6, 7), (140, 130, 3, 3), .padding = 1),
         PATH((2, 60, 12, 16), (33, 20, 3, 3), .groups = 3, .padding = 1),

@@ -27,8 +27,9 @@ typedef struct {
     int64_t batch, groups, in_channels, out_channels;
     real *in, *out, *weight;
     int64_t weight_count, weight_in_step, weight_out_step, weight_group_step;
-    const real *in_scale; // [batch, in_channels], or NULL
-    const Finish *finish; // or NULL
+    const real *in_scale;  // [batch, in_channels], or NULL
+    const real *out_scale; // likewise, for the two forms of Winograd that read `out`
+    const Finish *finish;  // or NULL
 } Correlation;
 
 INLINE int64_t result_count(const Correlation *c) {
@@ -50,6 +51,8 @@ INLINE Correlation with_sides_swapped(Correlation c) {
     swapped.out = c.in;
     swapped.in_channels = c.out_channels;
     swapped.out_channels = c.in_channels;
+    swapped.in_scale = c.out_scale;
+    swapped.out_scale = c.in_scale;
     swapped.weight_in_step = c.weight_out_step;
     swapped.weight_out_step = c.weight_in_step;
     return swapped;
@@ -78,6 +81,19 @@ INLINE int64_t out_offset(const Correlation *c, int64_t sample, int64_t z, int64
             pixel * c->axes[i].out_size + c->axes[i].out_first + result[i] * c->axes[i].out_step;
     return pixel * c->out_channels;
 }
+
+// ---- correlation.c. The direction tells which side has the scale.
+
+#define forward_correlation VARIANT(forward_correlation)
+Correlation forward_correlation(const T4Conv *conv, Direction direction);
+#define phase_count VARIANT(phase_count)
+int64_t phase_count(const T4ConvGeometry *g);
+// One of those that make the input gradient.
+#define phase_correlation VARIANT(phase_correlation)
+Correlation phase_correlation(const T4Conv *conv, Direction direction, int64_t phase);
+// Drops the taps that see nothing but padding, as under a large dilation. Tells if there were any.
+#define drop_idle_taps VARIANT(drop_idle_taps)
+bool drop_idle_taps(Correlation *c);
 
 // ---- direct.c: an implicit product. No tap may fall outside the input, and it takes no in_scale.
 

@@ -3,6 +3,7 @@
 // tiles than the forward pass, where a correlation of its own has to cover the inputs' rim as well
 // and, under a stride, transforms the gradient again for each phase.
 //
+// The same serves a forward pass whose padding makes it the input gradient of another.
 // Tiles overlap in what they write, so threads take whole samples. Each keeps all the weights.
 #include "cpu/kernels/winograd.h"
 
@@ -55,7 +56,7 @@ static void evaluate_grads(const Job *job, const Scratch *s, T4Range tiles) {
         int64_t sample = locate_results(job->w, tile, &results);
         aim_transform(&transform, c->out, &results, job->w->zeros);
         transform.planes = s->grads.data + job->grad_rows[tile - tiles.begin];
-        transform.scale = c->in_scale ? c->in_scale + sample * c->out_channels : NULL;
+        transform.scale = c->out_scale ? c->out_scale + sample * c->out_channels : NULL;
         job->w->transforms->evaluate_results(&transform);
     }
 }
@@ -90,7 +91,7 @@ static void run_samples(const void *context, T4Range samples) {
         evaluate_weights(job, &s, set / panels, set % panels);
 
     int64_t each = w->tiles / w->c->batch, end = samples.end * each, cleared = samples.begin;
-    int64_t size = in_offset(w->c, 1, 0, 0, 0);
+    int64_t size = in_offset(w->c, 1, 0, 0, 0), finished = samples.begin;
     for (int64_t first = samples.begin * each; first < end; first += TILE_ROWS) {
         T4Range tiles = {0, first, t4_min(first + TILE_ROWS, end)};
         T4Range next = {0, tiles.end, t4_min(tiles.end + TILE_ROWS, end)};
@@ -103,6 +104,8 @@ static void run_samples(const void *context, T4Range samples) {
             interpolate_inputs(w, tiles, set / panels, columns_of(&job->reverse, set % panels),
                                s.products, job->reverse.width, s.outside);
         }
+        for (; w->c->finish && (finished + 1) * each <= tiles.end; finished++)
+            finish_run(w->c->finish, w->c->in + finished * size, size / w->c->in_channels);
     }
 }
 

@@ -93,7 +93,7 @@ static double adjoint_cycles(const Winograd *w) {
         1.08 * (double)planes * product_cycles(tiles, c->out_channels, c->in_channels);
     return (double)tiles * (w->planes * a_tile + 40 * (double)(w->pieces + 1)) + products +
            WEIGHT_TRANSFORM * (double)weights / (double)LANES +
-           pass_cycles(in_offset(c, samples, 0, 0, 0)) + 2000;
+           pass_cycles(in_offset(c, samples, 0, 0, 0)) * (c->finish ? 1.7 : 1) + 2000;
 }
 
 static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int threads,

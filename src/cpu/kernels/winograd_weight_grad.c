@@ -35,11 +35,13 @@ static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
     TileTransform transform = {.plane_stride = job->grad_stride};
     Places results;
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
-        locate_results(w, tile, &results);
+        int64_t sample = locate_results(w, tile, &results);
+        const real *scale = w->c->out_scale ? w->c->out_scale + sample * w->c->out_channels : NULL;
         for (int64_t panel = task->share.panels.begin; panel < task->share.panels.end; panel++) {
             aim_transform(&transform, w->c->out + columns_of(w, panel).first, &results, w->zeros);
             transform.planes = grads_of(job, task, panel) + (tile - tiles.begin) * w->width;
             transform.channels = columns_of(w, panel).count;
+            transform.scale = scale ? scale + columns_of(w, panel).first : NULL;
             w->transforms->evaluate_results(&transform);
         }
     }
