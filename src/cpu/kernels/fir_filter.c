@@ -7,9 +7,9 @@ INLINE vec through_gate(vec value, Bits *leaks, real slope, GateKind kind) {
         return value;
     if (kind == REPLAYING)
         return pick_by_bits(*leaks, value * slope, value);
-    Bits bits = *leaks = bits_unless_greater(value, splat(0));
+    *leaks = bits_unless_greater(value, splat(0));
     // Only AVX-512 picks by bits at no cost.
-    return VEC_BYTES == 64 ? pick_by_bits(bits, value * slope, value)
+    return VEC_BYTES == 64 ? pick_by_bits(*leaks, value * slope, value)
                            : pick(value > 0, value, value * slope);
 }
 

@@ -48,8 +48,8 @@ int64_t plan_fir_tiles(FirJob *job, int threads);
 #define fir_tile_of VARIANT(fir_tile_of)
 FirTile fir_tile_of(const FirJob *job, int64_t unit);
 
-// A task for t4_parallel().
+// A task for t4_parallel(), on a FirJob.
 #define run_fir_tiles VARIANT(run_fir_tiles)
-void run_fir_tiles(const void *job, T4Range units);
+void run_fir_tiles(const void *context, T4Range units);
 
 #endif

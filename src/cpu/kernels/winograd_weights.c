@@ -5,7 +5,7 @@
 // Transposes each tap's weights into a matrix [rows, width] of `flipped`, and moves `taps` there.
 static void flip_taps(const Winograd *w, real *flipped, const real *weights, Places *taps,
                       int64_t rows, int64_t columns) {
-    TileTransform from;
+    TileTransform from = {0};
     aim_transform(&from, (real *)weights, taps, NULL);
     int64_t size = rows * w->width;
     for (int y = 0; y < taps->height; y++) {
