@@ -112,7 +112,7 @@ typedef struct {
 // On a GPU a matrix product would lose the convolutions' TF32.
 static bool scales_weights(const Call *call, const T4ConvOptions *o) {
     const T4ConvGeometry *g = &call->form.geometry;
-    bool pointwise = call->form.result == Y && g->groups == 1;
+    bool pointwise = call->form.result == Y && g->groups == 1 && g->in_channels > 0;
     for (int i = 0; i < T4_SPATIAL_AXES; i++)
         pointwise &=
             g->kernel[i] == 1 && g->stride[i] == 1 && g->pad[i] == 0 && g->in[i] == g->out[i];

@@ -245,6 +245,9 @@ TEST(no_input_channels_leave_the_bias) {
     Tensor4D *y = t4_conv1d(t4_zeros(T4_SHAPE(1, 0, 3)), t4_zeros(T4_SHAPE(2, 0, 2)),
                             .bias = VECTOR(1, -2), .act = T4_RELU);
     assert_values(y, 1, 1, 0, 0);
+    Tensor4D *pointwise = t4_conv1d(t4_zeros(T4_SHAPE(1, 0, 3)), t4_zeros(T4_SHAPE(2, 0, 1)),
+                                    .out_scale = t4_ones(T4_SHAPE(1, 2)), .bias = VECTOR(1, -2));
+    assert_values(pointwise, 1, 1, 1, -2, -2, -2);
 }
 
 TEST(most_taps_far_out_in_the_padding) {
