@@ -31,7 +31,9 @@ static bool plan_axis(T4FirAxis *axis, int which, T4Shape input, const Tensor4D 
         return t4_fail("factors up %" PRId64 " and down %" PRId64 " are not within 1 to %d",
                        axis->up, axis->down, LARGEST_FACTOR);
     int64_t padded = axis->in * axis->up + axis->pad + options->padding + options->pad_after[which];
-    if (padded < axis->taps || axis->in == 0)
+    if (axis->in == 0)
+        return t4_fail("input %s has no pixels", t4_shape_text(input).text);
+    if (padded < axis->taps)
         return t4_fail("filter %s does not fit input %s, whose %s is %" PRId64
                        " once it is upsampled and padded",
                        T4_DIMS(filter), t4_shape_text(input).text, which ? "width" : "height",

@@ -213,6 +213,7 @@ TEST(filtered_lrelu_lets_nan_through, .each_isa = true) {
 TEST(filters_refuse_what_does_not_fit) {
     Tensor4D *x = t4_zeros(T4_SHAPE(1, 2, 3, 8)), *filter = VECTOR(1, 2, 3, 4);
     assert_fails(t4_upfirdn2d(x, filter), "upfirdn2d: filter [4] does not fit", "height is 3");
+    assert_fails(t4_upfirdn2d(t4_zeros(T4_SHAPE(1, 2, 0, 8)), filter, .padding = 3), "no pixels");
     assert_fails(t4_upfirdn2d(x, filter, .up = 0), "factors up 0");
     assert_fails(t4_upfirdn2d(x, x), "neither [taps] nor");
     assert_fails(t4_upfirdn2d(filter, filter), "not [N, C, H, W]");

@@ -3,6 +3,8 @@
 
 // A tile's densest grid is about this long on each side, or has this area if it is kept whole.
 enum { LONGEST_SIDE = 100, KEPT_AREA = 5000 };
+// Beyond its side a column has the last filter's taps, and each filter's blocks round it up.
+_Static_assert(LONGEST_SIDE + 4 * T4_FUSED_TAPS_PER_FACTOR + 28 <= TALLEST_COLUMN, "a gate's size");
 // A tile computes the pixels around it again, so it is not cut below this for the threads' sake.
 enum { THINNEST = 8 };
 

@@ -186,7 +186,7 @@ static void correlate_share(const void *context, T4Range range) {
 
 static Job job_for(const Winograd *w) {
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    int64_t short_block = w->dimensions == 1 ? 2 * TILE_ROWS : TILE_ROWS;
+    int64_t short_block = tiles_that_fit(w, w->dimensions == 1 ? 2 * TILE_ROWS : TILE_ROWS);
     Job job = {w, .keeps_weights = !weights_spill(w) && tiles > short_block};
     job.block = job.keeps_weights ? short_block : tile_block(w, LONG_BLOCK);
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);

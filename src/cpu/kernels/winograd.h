@@ -100,10 +100,16 @@ INLINE bool weights_spill(const Winograd *w) {
     return w->weight_rows * columns * (int64_t)sizeof(real) > 1200 << 10;
 }
 
+// Up to `wanted` tiles, as far as their spread inputs stay within 8 MiB.
+INLINE int64_t tiles_that_fit(const Winograd *w, int64_t wanted) {
+    return t4_min(wanted,
+                  (8 << 20) / (w->planes * w->pieces * w->piece_stride * (int64_t)sizeof(real)));
+}
+
 // The size of even blocks of a thread's tiles, with at most `most` in each.
 INLINE int64_t tile_block(const Winograd *w, int64_t most) {
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    return t4_ceil_div(tiles, t4_ceil_div(tiles, most));
+    return t4_ceil_div(tiles, t4_ceil_div(tiles, tiles_that_fit(w, most)));
 }
 
 // A panel's output channels, which belong to one group.

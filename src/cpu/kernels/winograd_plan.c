@@ -53,20 +53,23 @@ static const double TRANSFORM = 3.2, WEIGHT_TRANSFORM = 6.5;
 
 // How much slower it all is if a block of spread inputs is far too large for that cache.
 static double spilling(const Winograd *w, int64_t tiles) {
-    int64_t block = t4_min(tiles, weights_spill(w) ? LONG_BLOCK : TILE_ROWS);
+    int64_t block = tiles_that_fit(w, t4_min(tiles, weights_spill(w) ? LONG_BLOCK : TILE_ROWS));
     int64_t values = w->planes * block * w->pieces * w->piece_stride;
     return values * (int64_t)sizeof(real) > 4 << 20 ? 1.3 : 1;
 }
 
 // The time of the busiest thread.
 static double cycles_of(const Winograd *w, bool weight_grad) {
+    enum { SHORTEST_BLOCK = 6 };
+    if (tiles_that_fit(w, SHORTEST_BLOCK) < SHORTEST_BLOCK)
+        return INFINITY;
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
     int64_t columns = t4_min(t4_ceil_div(w->panels, w->panel_parts) * w->width,
                              w->c->groups * t4_round_up(w->group_outputs, LANES));
     double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
     double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
     double a_tile = pieces * (TRANSFORM * in_vectors + 1) + TRANSFORM * out_vectors + 1;
-    int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, LONG_BLOCK) : 1;
+    int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, tiles_that_fit(w, LONG_BLOCK)) : 1;
     double weights = (double)(repeats * w->depth) * out_vectors * WEIGHT_TRANSFORM;
     double products =
         1.08 * product_cycles(t4_round_up(tiles, 2), w->weight_rows / w->planes, columns);
