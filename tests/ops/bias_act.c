@@ -163,6 +163,11 @@ TEST(growing_convolutions_match_their_chains, .seeds = 12, .each_thread_count = 
                      T4_SHAPE(6, 32, 25, 25));
 }
 
+TEST(convolutions_from_rgb_match_their_chains, .seeds = 12, .each_isa = true) {
+    assert_conv_fuses(conv_shapes(T4_SHAPE(2, 3, 3, 4), T4_SHAPE(21, 3, 1, 1),
+                                  T4_CONV_OPTIONS(.padding = test_seed() % 2)));
+}
+
 TEST(pointwise_convolutions_match_their_chains, .seeds = 24, .each_thread_count = true) {
     int outs = RANDOM_CHOICE(1, 3, 20);
     assert_conv_fuses(conv_shapes(T4_SHAPE(3, 35, 16, 17), T4_SHAPE(outs, 35, 1, 1),

@@ -80,6 +80,11 @@ TEST(narrow_products_match_plain_loops, .seeds = 24) {
                       rows == 1 ? random_int(60, 300) : random_int(1, 9));
 }
 
+TEST(shallow_products_match_plain_loops, .seeds = 16) {
+    assert_multiplies(test_seed() < 8 ? T4_SCALAR : T4_SHAPE(3), random_int(16, 150),
+                      1 + test_seed() % 4, random_int(16, 150));
+}
+
 TEST(a_vector_is_a_row_or_a_column) {
     Tensor4D *matrix = TENSOR(T4_SHAPE(2, 2), 1, 2, 3, 4), *vector = VECTOR(1, 10);
     assert_equal(t4_matmul(matrix, vector), VECTOR(21, 43));

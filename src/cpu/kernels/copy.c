@@ -96,9 +96,15 @@ INLINE vec fetch(const real *in, int step, int64_t i) {
     return step == 0 ? splat(*in) : step > 0 ? load(in + i) : reversed(load(in - i - (LANES - 1)));
 }
 
+INLINE bool is_zero_bits(const real *value) {
+    lane_bits bits;
+    memcpy(&bits, value, sizeof bits);
+    return bits == 0;
+}
+
 // The last vector of a row overlaps the one before, which is quicker than masking it.
 INLINE void move_rows(const T4Patch *patch, int step) {
-    enum { ROWS_AHEAD = 48 };
+    enum { ROWS_AHEAD = 48, LONG_ROW = 2048 };
     const int64_t rows = patch->rows, count = patch->columns;
     const int64_t out_stride = patch->row_stride[0], in_stride = patch->row_stride[1];
     real *first_out = patch->data[0];
@@ -108,7 +114,9 @@ INLINE void move_rows(const T4Patch *patch, int step) {
         const real *in = first_in + row * in_stride;
         if (count < LANES) // the processor does not follow such short accesses by itself
             __builtin_prefetch(in + ROWS_AHEAD * in_stride);
-        if (count >= LANES) {
+        if (step == 0 && count >= LONG_ROW && is_zero_bits(in)) {
+            memset(out, 0, count * sizeof(real)); // which does not read the memory first
+        } else if (count >= LANES) {
             for (int64_t i = 0; i < count - LANES; i += LANES)
                 store(out + i, fetch(in, step, i));
             store(out + count - LANES, fetch(in, step, count - LANES));

@@ -239,7 +239,8 @@ void run_product(Product product) {
     T4Walk *walks[] = {&product.a_rows, &product.a_depth, &product.b_depth, &product.c_rows};
     for (int i = 0; i < 4; i++)
         *walks[i] = t4_merged_walk(*walks[i]);
-    if (run_narrow_product(&product) || run_narrow_transposed_product(&product))
+    if (run_narrow_product(&product) || run_narrow_transposed_product(&product) ||
+        run_shallow_product(&product))
         return;
     Plan plan = plan_product(&product);
     int64_t tasks = product.batch * plan.row_parts * plan.column_parts * plan.depth_parts;

@@ -40,4 +40,8 @@ bool run_narrow_product(const Product *product);
 #define run_narrow_transposed_product VARIANT(run_narrow_transposed_product)
 bool run_narrow_transposed_product(const Product *product);
 
+// The same if the depth is too short for the tile to pay.
+#define run_shallow_product VARIANT(run_shallow_product)
+bool run_shallow_product(const Product *product);
+
 #endif
