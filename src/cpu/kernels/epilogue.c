@@ -16,7 +16,9 @@ const Finish *prepare_finish(Finish *finish, const T4Epilogue *epilogue, real *o
                  .addend_per_pixel = t4_shape(epilogue->addend).dims[1] == 1,
                  .activates = t4_epilogue_activates(epilogue),
                  .activation = {epilogue->slope == 0 ? 0 : -INFINITY, (real)epilogue->gain,
-                                (real)(epilogue->gain * epilogue->slope), (real)epilogue->clamp},
+                                (real)(epilogue->gain * epilogue->slope), (real)epilogue->clamp,
+                                (epilogue->slope == 0 || epilogue->slope == 1) &&
+                                    epilogue->gain == 1 && epilogue->clamp == INFINITY},
                  .per_pixel = 1 / (double)channels,
                  .per_sample = 1 / (double)(pixels * channels)};
     finish->in = finish->out = out;

@@ -7,10 +7,13 @@
 // A leaky ReLU with gain and clamp. A plain ReLU's `lowest` is 0, which keeps -inf from meeting 0.
 typedef struct {
     real lowest, gain, negative_gain, clamp;
+    bool only_bounds; // `lowest` is all that there is to it
 } Activation;
 
 // The same as leaky_clamp_value() in fewer instructions.
 INLINE vec activate(vec z, Activation a) {
+    if (a.only_bounds)
+        return at_least(z, splat(a.lowest));
     z = at_least(z, splat(a.lowest)) * pick(z > 0, splat(a.gain), splat(a.negative_gain));
     return at_most(at_least(z, splat(-a.clamp)), splat(a.clamp));
 }
