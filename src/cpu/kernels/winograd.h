@@ -94,10 +94,15 @@ INLINE Share share_of(const Winograd *w, int part) {
                    t4_range_of(part % w->panel_parts, w->panel_parts, w->panels)};
 }
 
-// Whether a thread's transformed weights are too many for its second-level cache.
-INLINE bool weights_spill(const Winograd *w) {
+// Of one thread.
+INLINE int64_t transformed_weight_bytes(const Winograd *w) {
     int64_t columns = t4_ceil_div(w->panels, w->panel_parts) * w->width;
-    return w->weight_rows * columns * (int64_t)sizeof(real) > 1200 << 10;
+    return w->weight_rows * columns * (int64_t)sizeof(real);
+}
+
+// Whether they are too many for its second-level cache.
+INLINE bool weights_spill(const Winograd *w) {
+    return transformed_weight_bytes(w) > 1200 << 10;
 }
 
 // Up to `wanted` tiles, as far as their spread inputs stay within 8 MiB.

@@ -1,8 +1,9 @@
 // Winograd's weight gradient: for each point, the product over tiles of the spread inputs and the
 // evaluated output gradients, collapsed to taps.
 //
-// A thread transforms a block of tiles, then finishes a few weights at a time while their sums are
-// in cache. Threads that split the tiles each sum into weights of their own.
+// A thread transforms a block of tiles at a time. If all its sums fit its cache beside a short
+// block, it keeps them to the end. If not, it takes longer blocks, and for each finishes a few
+// weights at a time. Threads that split the tiles each sum into weights of their own.
 #include "cpu/kernels/winograd.h"
 
 #include <string.h>
@@ -12,6 +13,8 @@ enum { ROW_BLOCK = TILE_ROWS };
 typedef struct {
     const Winograd *w;
     int64_t block; // tiles
+    bool keeps_sums;
+    int64_t sum_sets; // of planes: one for each panel if the sums are kept
     int64_t input_rows[2 * LONG_BLOCK], sum_rows[ROW_BLOCK];
     int64_t input_stride, grad_stride, sum_stride; // of one plane
     real *scratch;
@@ -28,6 +31,11 @@ typedef struct {
 
 static real *grads_of(const Job *job, const Task *task, int64_t panel) {
     return task->grads + (panel - task->share.panels.begin) * job->w->planes * job->grad_stride;
+}
+
+static real *sums_of(const Job *job, const Task *task, int64_t panel, int64_t first_row) {
+    int64_t set = (panel - task->share.panels.begin) * job->w->planes * job->sum_stride;
+    return task->sums + (job->keeps_sums ? set + first_row * job->w->width : 0);
 }
 
 static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
@@ -48,14 +56,15 @@ static void evaluate_grads(const Job *job, const Task *task, T4Range tiles) {
 }
 
 // What a short piece's rows hold at infinity goes only to the taps that it lacks.
-static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t panel,
-                            T4Range rows) {
+static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t panel, T4Range rows,
+                            bool add) {
     const Winograd *w = job->w;
     const real *inputs = task->inputs + columns_of(w, panel).inputs;
     Panel product = {.a_depth = job->input_rows,
                      .b_stride = w->width,
                      .depth = tiles,
                      .columns = t4_round_up(columns_of(w, panel).count, LANES),
+                     .accumulate = add,
                      .ahead = task->ahead};
     for (int plane = 0; plane < w->planes; plane++) {
         Span needed = overlap((Span){rows.begin, rows.end}, w->depths[plane]);
@@ -63,7 +72,7 @@ static void multiply_planes(const Job *job, Task *task, int64_t tiles, int64_t p
         product.a_rows = w->depth_offsets + needed.begin;
         product.rows = length_of(needed);
         product.b = grads_of(job, task, panel) + plane * job->grad_stride;
-        product.c = task->sums + plane * job->sum_stride;
+        product.c = sums_of(job, task, panel, rows.begin) + plane * job->sum_stride;
         product.c_rows = job->sum_rows + (needed.begin - rows.begin);
         multiply_panel(&product);
     }
@@ -88,7 +97,7 @@ static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4
             prefetch_taps(weights, ROW_BLOCK * c->weight_in_step, &taps, w->width);
         if (!add)
             aim_transform(&transform, weights, &taps, sums[0][0]);
-        transform.planes = task->sums + (row - rows.begin) * w->width;
+        transform.planes = sums_of(job, task, panel, rows.begin) + (row - rows.begin) * w->width;
         w->transforms->collapse_taps(&transform);
         for (int y = 0; add && y < taps.height; y++)
             for (int x = 0; x < taps.width; x++)
@@ -101,6 +110,7 @@ static void collapse_weights(const Job *job, const Task *task, int64_t panel, T4
 static void sum_block(const Job *job, Task *task, T4Range tiles) {
     const Winograd *w = job->w;
     const Share *share = &task->share;
+    bool first = tiles.begin == share->tiles.begin, last = tiles.end == share->tiles.end;
     spread_inputs(w, tiles, (Planes){task->inputs, job->input_stride});
     evaluate_grads(job, task, tiles);
     T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, share->tiles.end)};
@@ -110,8 +120,10 @@ static void sum_block(const Job *job, Task *task, T4Range tiles) {
     for (int64_t panel = share->panels.begin; panel < share->panels.end; panel++) {
         for (int64_t row = 0; row < w->depth; row += ROW_BLOCK) {
             T4Range rows = {0, row, t4_min(row + ROW_BLOCK, w->depth)};
-            multiply_planes(job, task, tiles.end - tiles.begin, panel, rows);
-            collapse_weights(job, task, panel, rows, tiles.begin > share->tiles.begin);
+            multiply_planes(job, task, tiles.end - tiles.begin, panel, rows,
+                            job->keeps_sums && !first);
+            if (last || !job->keeps_sums)
+                collapse_weights(job, task, panel, rows, !job->keeps_sums && !first);
         }
     }
 }
@@ -129,7 +141,7 @@ static void sum_share(const void *context, T4Range range) {
     T4Range tiles = task.share.tiles;
     task.weights = own_weights(job, tiles.part);
     task.sums = task.inputs + w->planes * job->input_stride;
-    task.grads = task.sums + w->planes * job->sum_stride;
+    task.grads = task.sums + job->sum_sets * w->planes * job->sum_stride;
     for (int64_t first = tiles.begin; first < tiles.end; first += job->block)
         sum_block(job, &task, (T4Range){0, first, t4_min(first + job->block, tiles.end)});
 }
@@ -142,13 +154,17 @@ static void add_other_weights(const void *context, T4Range range) {
 }
 
 static Job job_for(const Winograd *w) {
-    Job job = {w, .block = tile_block(w, weights_spill(w) || w->dimensions == 1 ? 2 * LONG_BLOCK
-                                                                                : LONG_BLOCK)};
+    int64_t panels = t4_ceil_div(w->panels, w->panel_parts);
+    int64_t longest = weights_spill(w) || w->dimensions == 1 ? 2 * LONG_BLOCK : LONG_BLOCK;
+    Job job = {w, .keeps_sums = w->dimensions == 2 && transformed_weight_bytes(w) < 700 << 10 &&
+                                w->tiles > longest * w->tile_parts};
+    job.block = tile_block(w, job.keeps_sums ? LONG_BLOCK / 2 : longest);
+    job.sum_sets = job.keeps_sums ? panels : 1;
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
     job.grad_stride = plane_stride_for(job.block * w->width);
-    job.sum_stride = plane_stride_for(ROW_BLOCK * w->width);
-    int64_t panels = t4_ceil_div(w->panels, w->panel_parts);
-    job.own_weights = w->planes * (job.input_stride + job.sum_stride + panels * job.grad_stride);
+    job.sum_stride = plane_stride_for((job.keeps_sums ? w->depth : ROW_BLOCK) * w->width);
+    job.own_weights =
+        w->planes * (job.input_stride + job.sum_sets * job.sum_stride + panels * job.grad_stride);
     job.weight_count = w->c->weight_count;
     job.scratch_size = job.own_weights + (w->tile_parts > 1 ? job.weight_count : 0);
     fill_multiples(job.input_rows, job.block, w->pieces * w->piece_stride);
