@@ -106,6 +106,7 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
             (int)t4_min(threads / w.panel_parts, direction == INPUT_GRAD ? w.c->batch : w.tiles);
         double cycles =
             direction == INPUT_GRAD ? adjoint_cycles(&w) : cycles_of(&w, direction == WEIGHT_GRAD);
+        cycles *= w.planes > 6 * 6 ? 1.07 : 1; // such a tile has no room in the registers
         if (cycles < *best_cycles) {
             *best_cycles = cycles;
             *best = w;

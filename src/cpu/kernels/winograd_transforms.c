@@ -20,6 +20,44 @@ INLINE void spread_six(vec *v) {
     v[4] = even_2 * (real)(1.0 / 24) - odd_2;
 }
 
+// Of the points +-p among eight, the Lagrange polynomials are scale * x (x +- p) (x^4 + b x^2 + a).
+static const struct {
+    real p, a, b, scale;
+} PAIRS[] = {{1, 1, (real)-4.25, (real)(-2.0 / 9)},
+             {2, (real)0.25, (real)-1.25, (real)(1.0 / 90)},
+             {(real)0.5, 4, -5, (real)(32.0 / 45)}};
+
+INLINE void spread_eight(vec *v) {
+    const vec d[] = {v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]};
+    v[0] = d[0] - d[6] + (real)5.25 * (d[4] - d[2]);
+    v[7] = d[7] - d[1] + (real)5.25 * (d[3] - d[5]);
+    UNROLL
+    for (int i = 0; i < 3; i++) {
+        vec even = (d[6] + PAIRS[i].a * d[2] + PAIRS[i].b * d[4]) * PAIRS[i].scale;
+        vec odd = d[5] + PAIRS[i].a * d[1] + PAIRS[i].b * d[3];
+        v[2 * i + 1] = even + odd * (PAIRS[i].p * PAIRS[i].scale);
+        v[2 * i + 2] = even - odd * (PAIRS[i].p * PAIRS[i].scale);
+    }
+}
+
+INLINE void interpolate_eight(vec *v) {
+    vec first = (real)5.25 * v[0], last = (real)5.25 * v[7];
+    vec d[] = {v[0], -v[7], -first, last, first, -last, -v[0], v[7]};
+    UNROLL
+    for (int i = 0; i < 3; i++) {
+        vec even = v[2 * i + 1] + v[2 * i + 2], odd = v[2 * i + 1] - v[2 * i + 2];
+        const real factors[] = {PAIRS[i].a, PAIRS[i].b, 1};
+        UNROLL
+        for (int k = 0; k < 3; k++) {
+            d[2 * k + 1] += odd * (factors[k] * PAIRS[i].p * PAIRS[i].scale);
+            d[2 * k + 2] += even * (factors[k] * PAIRS[i].scale);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        v[i] = d[i];
+}
+
 INLINE void spread_five(vec *v) {
     vec odd = v[3] - v[1], at_one = v[1] + (real)0.5 * (v[2] - v[3]);
     v[0] = v[0] - v[2] + (real)0.5 * odd;
@@ -45,44 +83,59 @@ INLINE void interpolate_five(vec *v) {
     v[3] = odd - (real)0.5 * at_one;
 }
 
+// p to the power of i, for the pair of points +-p.
+INLINE real power_of(int pair, int i) {
+    return pair == 0 ? 1 : pair == 1 ? (real)(1 << i) : 1 / (real)(1 << i);
+}
+
+// With five points the last pair lacks its negative one.
 INLINE void evaluate(vec *v, Form form) {
-    vec even_1 = v[0], even_2 = v[0], odd_1 = v[1], odd_2 = v[1], last = v[form.count - 1];
+    vec values[MOST_POINTS];
     UNROLL
-    for (int i = 2; i < form.count; i++) {
-        *(i % 2 ? &odd_1 : &even_1) += v[i];
-        *(i % 2 ? &odd_2 : &even_2) += (real)(1 << (i / 2 * 2)) * v[i];
+    for (int i = 0; i < form.count; i++)
+        values[i] = v[i];
+    UNROLL
+    for (int pair = 0; pair < (form.points - 1) / 2; pair++) {
+        vec even = values[0], odd = values[1];
+        UNROLL
+        for (int i = 2; i < form.count; i++)
+            *(i % 2 ? &odd : &even) += power_of(pair, i / 2 * 2) * values[i];
+        v[2 * pair + 1] = even + power_of(pair, 1) * odd;
+        v[2 * pair + 2] = even - power_of(pair, 1) * odd;
     }
-    v[1] = even_1 + odd_1;
-    v[2] = even_1 - odd_1;
-    v[3] = even_2 + 2 * odd_2;
-    v[4] = even_2 - 2 * odd_2;
-    v[form.points - 1] = last;
+    v[form.points - 1] = values[form.count - 1];
 }
 
 INLINE void collapse(vec *v, Form form) {
-    vec even_1 = v[1] + v[2], odd_1 = v[1] - v[2], last = v[form.points - 1];
-    vec even_2 = form.points == 6 ? v[3] + v[4] : v[3],
-        odd_2 = form.points == 6 ? v[3] - v[4] : v[3];
-    v[0] += even_1 + even_2;
+    vec sums[MOST_POINTS] = {v[0]};
     UNROLL
-    for (int i = 1; i < form.count; i++)
-        v[i] = i % 2 ? odd_1 + (real)(1 << i) * odd_2 : even_1 + (real)(1 << i) * even_2;
-    v[form.count - 1] += last;
+    for (int pair = 0; pair < (form.points - 1) / 2; pair++) {
+        vec plus = v[2 * pair + 1], minus = v[2 * pair + 2];
+        bool alone = 2 * pair + 3 == form.points;
+        UNROLL
+        for (int i = 0; i < form.count; i++) {
+            vec term = power_of(pair, i) * (alone ? plus : i % 2 ? plus - minus : plus + minus);
+            sums[i] = pair == 0 && i > 0 ? term : sums[i] + term;
+        }
+    }
+    sums[form.count - 1] += v[form.points - 1];
+    UNROLL
+    for (int i = 0; i < form.count; i++)
+        v[i] = sums[i];
 }
 
 INLINE void transform_line(vec v[MOST_POINTS], Form form) {
+    bool spreads = form.kind == SPREAD;
     if (form.kind == EVALUATE)
         evaluate(v, form);
     else if (form.kind == COLLAPSE)
         collapse(v, form);
-    else if (form.kind == INTERPOLATE && form.points == 6)
-        interpolate_six(v);
-    else if (form.kind == INTERPOLATE)
-        interpolate_five(v);
+    else if (form.points == 5)
+        spreads ? spread_five(v) : interpolate_five(v);
     else if (form.points == 6)
-        spread_six(v);
+        spreads ? spread_six(v) : interpolate_six(v);
     else
-        spread_five(v);
+        spreads ? spread_eight(v) : interpolate_eight(v);
 }
 
 // ---- A tile
@@ -183,15 +236,17 @@ INLINE void transform_tile(const TileTransform *tile, Form form) {
 
 // Points, taps and results. Each count is the taps of one size and the results of another, or has
 // a row of its own below.
-#define SIZES(X, dimensions) \
+#define SIZES(X, dimensions)                                                                    \
     X(dimensions, 6, 2, 5) X(dimensions, 6, 3, 4) X(dimensions, 6, 4, 3) X(dimensions, 6, 5, 2) \
-    X(dimensions, 5, 2, 4)
+    X(dimensions, 5, 2, 4) X(dimensions, 8, 3, 6) X(dimensions, 8, 5, 4)
 #define DEFINE_COUNT(dimensions, points, count, ...) \
     DEFINE(EVALUATE, dimensions, points, count) DEFINE(COLLAPSE, dimensions, points, count)
-#define DEFINE_ALL(dimensions)                                      \
-    SIZES(DEFINE_COUNT, dimensions) DEFINE_COUNT(dimensions, 5, 4, 2) \
-    DEFINE(SPREAD, dimensions, 5, 0) DEFINE(SPREAD, dimensions, 6, 0) \
-    DEFINE(INTERPOLATE, dimensions, 5, 0) DEFINE(INTERPOLATE, dimensions, 6, 0)
+#define DEFINE_POINTS(dimensions, points) \
+    DEFINE(SPREAD, dimensions, points, 0) DEFINE(INTERPOLATE, dimensions, points, 0)
+#define DEFINE_ALL(dimensions)                                                                   \
+    SIZES(DEFINE_COUNT, dimensions)                                                              \
+    DEFINE_COUNT(dimensions, 5, 4, 2) DEFINE_COUNT(dimensions, 8, 6, 3) DEFINE_COUNT(dimensions, 8, 4, 5) \
+    DEFINE_POINTS(dimensions, 5) DEFINE_POINTS(dimensions, 6) DEFINE_POINTS(dimensions, 8)
 DEFINE_ALL(1)
 DEFINE_ALL(2)
 

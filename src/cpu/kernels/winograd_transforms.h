@@ -1,4 +1,5 @@
-// Winograd's minimal filtering on the six points 0, 1, -1, 2, -2 and infinity, or on five of them.
+// Winograd's minimal filtering on five, six or eight points: infinity, and the first of
+// 0, 1, -1, 2, -2, 1/2 and -1/2.
 //
 // n inputs give n + 1 - r results of a filter with r taps in n multiplications:
 //
@@ -14,7 +15,7 @@
 
 #include "cpu/kernels/epilogue.h"
 
-enum { MOST_POINTS = 6, PITCH = 8 }; // tables have rows of PITCH entries, to be filled by vectors
+enum { MOST_POINTS = 8, PITCH = 8 }; // tables have rows of PITCH entries, to be filled by vectors
 
 // One tile, for `channels` channels. `values` points to each pixel or tap of it; one dimension
 // takes the first row. Its transform lies in planes, one for each point, padded to whole vectors.
@@ -37,7 +38,7 @@ typedef struct {
         *collapse_results;
 } Transforms;
 
-enum { TILE_SIZES = 5 };
+enum { TILE_SIZES = 7 };
 
 // For tiles of 1 or 2 dimensions.
 #define transforms_for VARIANT(transforms_for)
