@@ -79,7 +79,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 31 };
+enum { PATHS = 34 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -126,6 +126,10 @@ static ConvShapes path_shapes(int index) {
         PATH((6, 32, 12, 12), (27, 32, 3, 3), .padding = 2),
         // with tiles enough for the weight gradient to keep its sums, in two panels
         PATH((2, 16, 41, 42), (72, 16, 3, 3), .padding = 1),
+        // on eight points: 3x3 and 5x5 with their adjoint forms, and in one dimension
+        PATH((6, 24, 26, 26), (40, 24, 3, 3)),
+        PATH((4, 20, 16, 20), (32, 20, 5, 5)),
+        PATH((6, 40, 304), (48, 40, 5)),
         // with weights too many to keep and tiles that lack results, and with groups
         PATH((4, 130, 6, 7), (140, 130, 3, 3), .padding = 1),
         PATH((2, 60, 12, 16), (33, 20, 3, 3), .groups = 3, .padding = 1),

@@ -186,9 +186,10 @@ static void correlate_share(const void *context, T4Range range) {
 
 static Job job_for(const Winograd *w) {
     int64_t tiles = t4_ceil_div(w->tiles, w->tile_parts);
-    int64_t short_block = tiles_that_fit(w, w->dimensions == 1 ? 2 * TILE_ROWS : TILE_ROWS);
-    Job job = {w, .keeps_weights = !weights_spill(w) && tiles > short_block};
-    job.block = job.keeps_weights ? short_block : tile_block(w, LONG_BLOCK);
+    int64_t block =
+        tiles_that_fit(w, w->dimensions == 1 ? 2 * TILE_ROWS : short_block(w, w->width));
+    Job job = {w, .keeps_weights = !weights_spill(w) && tiles > block};
+    job.block = job.keeps_weights ? block : tile_block(w, LONG_BLOCK);
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
     job.product_stride = plane_stride_for(job.block * w->width);
     job.weight_stride = plane_stride_for((job.keeps_weights ? w->depth : WEIGHT_BLOCK) * w->width);

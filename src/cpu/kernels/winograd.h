@@ -105,6 +105,18 @@ INLINE bool weights_spill(const Winograd *w) {
     return transformed_weight_bytes(w) > 1200 << 10;
 }
 
+// Whether they leave it room for a short block of tiles as well.
+INLINE bool weights_are_few(const Winograd *w) {
+    return transformed_weight_bytes(w) < 700 << 10;
+}
+
+// The tiles of such a block, in whole register tiles for panels of that width.
+INLINE int64_t short_block(const Winograd *w, int64_t width) {
+    if (w->planes <= 6 * 6 || !weights_are_few(w))
+        return TILE_ROWS;
+    return width == PANEL_VECTORS * LANES ? 12 : 16;
+}
+
 // Up to `wanted` tiles, as far as their spread inputs stay within 8 MiB.
 INLINE int64_t tiles_that_fit(const Winograd *w, int64_t wanted) {
     return t4_min(wanted,

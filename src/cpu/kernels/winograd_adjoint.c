@@ -12,6 +12,7 @@
 typedef struct {
     const Winograd *w;
     Winograd reverse; // with the two sides' channels swapped, for the weights and their panels
+    int64_t block;    // tiles
     int64_t *depth_offsets, grad_rows[TILE_ROWS], product_rows[TILE_ROWS];
     int64_t grad_stride, product_stride, weight_stride; // of one plane
     real *scratch;
@@ -92,13 +93,13 @@ static void run_samples(const void *context, T4Range samples) {
 
     int64_t each = w->tiles / w->c->batch, end = samples.end * each, cleared = samples.begin;
     int64_t size = in_offset(w->c, 1, 0, 0, 0), finished = samples.begin;
-    for (int64_t first = samples.begin * each; first < end; first += TILE_ROWS) {
-        T4Range tiles = {0, first, t4_min(first + TILE_ROWS, end)};
-        T4Range next = {0, tiles.end, t4_min(tiles.end + TILE_ROWS, end)};
+    for (int64_t first = samples.begin * each; first < end; first += job->block) {
+        T4Range tiles = {0, first, t4_min(first + job->block, end)};
+        T4Range next = {0, tiles.end, t4_min(tiles.end + job->block, end)};
         for (; cleared * each < tiles.end; cleared++)
             memset(w->c->in + cleared * size, 0, size * sizeof(real));
         evaluate_grads(job, &s, tiles);
-        look_at_tiles(w, s.ahead, next, next, prefetches_in(TILE_ROWS, w->c->out_channels) * sets);
+        look_at_tiles(w, s.ahead, next, next, prefetches_in(job->block, w->c->out_channels) * sets);
         for (int64_t set = 0; set < sets; set++) {
             multiply_planes(job, &s, tiles.end - tiles.begin, set / panels, set % panels);
             interpolate_inputs(w, tiles, set / panels, columns_of(&job->reverse, set % panels),
@@ -116,11 +117,12 @@ static Job job_for(const Winograd *w, const Correlation *swapped) {
     reverse->group_outputs = swapped->out_channels;
     reverse->width = panel_width(swapped->out_channels);
     reverse->panels = t4_ceil_div(swapped->out_channels, reverse->width);
+    job.block = short_block(w, reverse->width);
     int64_t row = t4_round_up(swapped->in_channels, LANES);
     fill_multiples(job.grad_rows, TILE_ROWS, row);
     fill_multiples(job.product_rows, TILE_ROWS, reverse->width);
-    job.grad_stride = plane_stride_for(TILE_ROWS * row);
-    job.product_stride = plane_stride_for(TILE_ROWS * reverse->width);
+    job.grad_stride = plane_stride_for(job.block * row);
+    job.product_stride = plane_stride_for(job.block * reverse->width);
     job.weight_stride = plane_stride_for(swapped->in_channels * reverse->width);
     int64_t plane =
         job.grad_stride + job.product_stride + w->pieces * reverse->panels * job.weight_stride;

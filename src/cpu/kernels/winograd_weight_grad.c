@@ -156,9 +156,9 @@ static void add_other_weights(const void *context, T4Range range) {
 static Job job_for(const Winograd *w) {
     int64_t panels = t4_ceil_div(w->panels, w->panel_parts);
     int64_t longest = weights_spill(w) || w->dimensions == 1 ? 2 * LONG_BLOCK : LONG_BLOCK;
-    Job job = {w, .keeps_sums = w->dimensions == 2 && transformed_weight_bytes(w) < 700 << 10 &&
+    Job job = {w, .keeps_sums = w->dimensions == 2 && weights_are_few(w) &&
                                 w->tiles > longest * w->tile_parts};
-    job.block = tile_block(w, job.keeps_sums ? LONG_BLOCK / 2 : longest);
+    job.block = tile_block(w, job.keeps_sums ? 2 * short_block(w, w->width) : longest);
     job.sum_sets = job.keeps_sums ? panels : 1;
     job.input_stride = plane_stride_for(job.block * w->pieces * w->piece_stride);
     job.grad_stride = plane_stride_for(job.block * w->width);
