@@ -79,7 +79,7 @@ TEST(halves_and_bytes, .seeds = 9) {
 
 #define PATH(x, weight, ...) conv_shapes(T4_SHAPE x, T4_SHAPE weight, T4_CONV_OPTIONS(__VA_ARGS__))
 
-enum { PATHS = 34 };
+enum { PATHS = 35 };
 
 // Sizes at which the CPU's kernels change their ways.
 static ConvShapes path_shapes(int index) {
@@ -113,6 +113,7 @@ static ConvShapes path_shapes(int index) {
         PATH((2, 90, 11, 9), (6, 90, 1, 1)),
         // Few channels on both sides: neighbouring results joined
         PATH((3, 1, 22, 24), (6, 1, 5, 5), .padding = 2),
+        PATH((9, 6, 16, 14), (16, 6, 5, 5)),
         PATH((2, 2, 3, 20, 49), (2, 2, 2, 3, 3), .strides = {1, 1, 2}),
         // Winograd on the taps that are left when some see only padding
         PATH((2, 48, 2, 400), (32, 48, 3, 3), .dilations = {2, 1}, .pad_before = {2, 1},

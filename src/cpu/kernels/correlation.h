@@ -97,6 +97,9 @@ bool drop_idle_taps(Correlation *c);
 
 // ---- direct.c: an implicit product. No tap may fall outside the input, and it takes no in_scale.
 
+// On one thread.
+#define direct_cycles VARIANT(direct_cycles)
+double direct_cycles(const Correlation *c);
 #define direct_correlate VARIANT(direct_correlate)
 void direct_correlate(const Correlation *c);
 #define direct_weight_grad VARIANT(direct_weight_grad)

@@ -74,20 +74,26 @@ static Product weight_product(const Correlation *c) {
 // ---- With few channels on both sides, neighbouring results count as one with more channels. Its
 // filter is wider, and holds a shifted copy of the real one for each of them.
 
+enum { MOST_JOINED_CHANNELS = 2 * LANE_COUNT };
+
+// For each real result. A tile that is one vector wide waits for its loads.
+static double joined_cycles(const Correlation *c, int64_t count) {
+    const Axis *x = &c->axes[WIDTH];
+    int64_t width = x->taps + (count - 1) * x->in_step;
+    int64_t depth = c->axes[DEPTH].taps * c->axes[HEIGHT].taps * width * c->in_channels;
+    double vectors = (double)t4_ceil_div(count * c->out_channels, LANES);
+    return ((double)depth * fmax(vectors / 2, 0.7) + 10) / (double)count;
+}
+
 static int64_t results_to_join(const Correlation *c) {
     const Axis *x = &c->axes[WIDTH];
     bool possible = c->groups == 1 && x->out_step == 1 && x->tap_step == 1 && tap_count(c) > 1 &&
                     c->in_channels < LANES && result_count(c) > 64 * LANES &&
-                    (!c->finish || is_simple(c->finish));
+                    x->out_size == x->count && (!c->finish || is_simple(c->finish));
     int64_t best = 1;
-    double least = (double)x->taps;
-    for (int64_t count = 2; possible && count * c->out_channels <= LANES; count++) {
-        double work = (double)(x->taps + (count - 1) * x->in_step) / (double)count;
-        if (x->count % count == 0 && x->out_size == x->count && work < least) {
-            least = work;
+    for (int64_t count = 2; possible && count * c->out_channels <= MOST_JOINED_CHANNELS; count++)
+        if (x->count % count == 0 && joined_cycles(c, count) < joined_cycles(c, best))
             best = count;
-        }
-    }
     return best;
 }
 
@@ -129,6 +135,15 @@ static void relate_weights(const Correlation *c, const Correlation *wide, bool g
     }
 }
 
+double direct_cycles(const Correlation *c) {
+    int64_t inputs = c->in_channels / c->groups, outputs = c->out_channels / c->groups;
+    double cycles =
+        1.12 * (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
+    if (outputs < LANES && inputs >= LANES) // the narrow products
+        cycles *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
+    return cycles * joined_cycles(c, results_to_join(c)) / joined_cycles(c, 1);
+}
+
 void direct_correlate(const Correlation *c) {
     int64_t count = results_to_join(c);
     if (count == 1) {
@@ -136,7 +151,7 @@ void direct_correlate(const Correlation *c) {
         return;
     }
     Correlation wide = joined(c, count);
-    real bias[LANE_COUNT];
+    real bias[MOST_JOINED_CHANNELS];
     Finish finish;
     if (c->finish) {
         finish = *c->finish;

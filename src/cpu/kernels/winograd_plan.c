@@ -49,7 +49,14 @@ static Winograd candidate(const Correlation *c, int size, bool along_height, boo
 }
 
 // Transforms are bound by the second-level cache, at a few cycles for each vector of each plane.
-static const double TRANSFORM = 3.2, WEIGHT_TRANSFORM = 6.5;
+// Eight points by eight are far too many for the registers.
+static double transform_cycles(const Winograd *w) {
+    return w->planes > 6 * 6 ? 4.2 : 3.2;
+}
+
+static const double WEIGHT_TRANSFORM = 6.5;
+// No smaller job repays even the planning.
+static const double LEAST_CYCLES = 12000;
 
 // How much slower it all is if a block of spread inputs is far too large for that cache.
 static double spilling(const Winograd *w, int64_t tiles) {
@@ -68,7 +75,8 @@ static double cycles_of(const Winograd *w, bool weight_grad) {
                              w->c->groups * t4_round_up(w->group_outputs, LANES));
     double in_vectors = (double)t4_ceil_div(w->c->in_channels, LANES);
     double out_vectors = (double)t4_ceil_div(columns, LANES), pieces = (double)w->pieces;
-    double a_tile = pieces * (TRANSFORM * in_vectors + 1) + TRANSFORM * out_vectors + 1;
+    double a_tile =
+        pieces * (transform_cycles(w) * in_vectors + 1) + transform_cycles(w) * out_vectors + 1;
     int64_t repeats = weights_spill(w) ? t4_ceil_div(tiles, tiles_that_fit(w, LONG_BLOCK)) : 1;
     double weights = (double)(repeats * w->depth) * out_vectors * WEIGHT_TRANSFORM;
     double products =
@@ -88,9 +96,12 @@ static double adjoint_cycles(const Winograd *w) {
     int64_t weights = w->planes * w->pieces * c->out_channels * w->piece_stride;
     if (weights * (int64_t)sizeof(real) > 2 << 20 || w->panel_parts > 1)
         return INFINITY;
-    double in_vectors = (double)(w->pieces * t4_ceil_div(c->in_channels, LANES));
-    double a_tile = TRANSFORM * (in_vectors + (double)t4_ceil_div(c->out_channels, LANES)) +
-                    (double)w->pieces + 1;
+    // Adding to part of a vector waits for the store to its neighbour.
+    double in_vectors =
+        (double)(w->pieces * (c->in_channels < LANES ? 3 : t4_ceil_div(c->in_channels, LANES)));
+    double a_tile =
+        transform_cycles(w) * (in_vectors + (double)t4_ceil_div(c->out_channels, LANES)) +
+        (double)w->pieces + 1;
     int64_t planes = w->weight_rows / w->group_inputs; // of all pieces
     double products =
         1.08 * (double)planes * product_cycles(tiles, c->out_channels, c->in_channels);
@@ -106,7 +117,6 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
             (int)t4_min(threads / w.panel_parts, direction == INPUT_GRAD ? w.c->batch : w.tiles);
         double cycles =
             direction == INPUT_GRAD ? adjoint_cycles(&w) : cycles_of(&w, direction == WEIGHT_GRAD);
-        cycles *= w.planes > 6 * 6 ? 1.07 : 1; // such a tile has no room in the registers
         if (cycles < *best_cycles) {
             *best_cycles = cycles;
             *best = w;
@@ -114,21 +124,13 @@ static void keep_if_better(Winograd *best, double *best_cycles, Winograd w, int 
     }
 }
 
-static double direct_cycles(const Correlation *c) {
-    int64_t inputs = c->in_channels / c->groups, outputs = c->out_channels / c->groups;
-    double cycles =
-        1.12 * (double)c->groups * product_cycles(result_count(c), tap_count(c) * inputs, outputs);
-    if (outputs < LANES && inputs >= LANES) // the narrow products
-        cycles *= fmin(1, (1.2 * (double)outputs + 2) / (double)LANES);
-    return cycles;
-}
-
 double plan_winograd(Winograd *w, const Correlation *c, Direction direction) {
     double direct = direct_cycles(c);
     double best = direction == INPUT_GRAD ? INFINITY : direct / t4_parts_for(INT64_MAX, direct);
     int threads = t4_parts_for(INT64_MAX, direct / 3);
     w->transforms = NULL;
-    for (int axes = 1; axes <= 3 && !is_depthwise(c) && tap_count(c) > 1; axes++) {
+    bool possible = !is_depthwise(c) && tap_count(c) > 1 && direct > LEAST_CYCLES;
+    for (int axes = 1; possible && axes <= 3; axes++) {
         bool height = axes & 1, width = axes & 2;
         if ((height && c->axes[HEIGHT].taps < 2) || (width && c->axes[WIDTH].taps < 2))
             continue;
