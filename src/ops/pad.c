@@ -116,18 +116,46 @@ static bool move_margins(Tensor4D padded, const Reflection *how) {
     return true;
 }
 
+// How many positions of the slowest axis to take through all steps at a time. On the CPU those stay
+// in cache, where the margins of each row would be further passes over memory.
+static int64_t slab_size(const Tensor4D *padded, int axis, const Margins *margins) {
+    enum { SLAB_VALUES = 1 << 18 };
+    int64_t size = padded->shape.dims[axis];
+    if (padded->device != T4_CPU || margins->before[axis] || margins->after[axis])
+        return size;
+    return t4_max(SLAB_VALUES / (t4_numel(padded) / size), 1);
+}
+
+// `body` is the view of `padded` that takes x, or NULL if x is there already.
+static bool fill_padded(const Tensor4D *padded, Tensor4D *body, const Tensor4D *x,
+                        const Reflection *how) {
+    if (padded->shape.rank == 0)
+        return !body || t4_copy_into(body, x);
+    int axis = t4_order_of(padded).axes[0];
+    int64_t size = padded->shape.dims[axis], slab = slab_size(padded, axis, &how->margins);
+    for (int64_t start = 0; start < size; start += slab) {
+        int64_t count = t4_min(slab, size - start);
+        if (body) {
+            int64_t copied = slab < size ? count : x->shape.dims[axis];
+            Tensor4D to = narrowed(*body, axis, start, copied, 1);
+            Tensor4D from = narrowed(*x, axis, start, copied, 1);
+            if (!t4_copy_into(&to, &from))
+                return false;
+        }
+        if (!move_margins(narrowed(*padded, axis, start, count, 1), how))
+            return false;
+    }
+    return true;
+}
+
 static void reflect_backward(T4Backward *pass);
 
 static Tensor4D *reflect(Tensor4D *x, Reflection how) {
-    Tensor4D *padded = NULL;
-    if (how.folds) {
-        padded = t4_is_expendable(x) ? t4_bare_alias(x) : t4_copy_as(x, t4_order_of(x), x->dtype);
-    } else {
-        padded = empty_padded(x, &how.margins);
-        if (!t4_copy_into(inside(padded, &how.margins, 1), x))
-            return NULL;
-    }
-    if (!padded || (t4_numel(padded) > 0 && !move_margins(*padded, &how)))
+    bool in_place = how.folds && t4_is_expendable(x);
+    Tensor4D *padded =
+        in_place ? t4_bare_alias(x) : empty_padded(x, how.folds ? &(Margins){0} : &how.margins);
+    Tensor4D *body = how.folds ? padded : inside(padded, &how.margins, 1);
+    if (!body || (t4_numel(padded) > 0 && !fill_padded(padded, in_place ? NULL : body, x, &how)))
         return NULL;
     return t4_record(how.folds ? inside(padded, &how.margins, 1) : padded,
                      &(T4Record){"pad", reflect_backward, {x}, T4_ATTRIBUTES(how)});

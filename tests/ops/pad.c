@@ -89,6 +89,21 @@ static void differentiate_padding(void) {
     t4_grad(t4_sum(t4_pad(x, .before = T4_SHAPE(1, -1), .mode = test_seed())), x);
 }
 
+// The CPU takes these a few samples at a time.
+TEST(a_large_reflection_equals_those_of_its_samples, .seeds = 2) {
+    Tensor4D *x = t4_set_requires_grad(
+        in_random_layout(random_tensor(T4_SHAPE(5, 3, 180, 181), T4_F32)), true);
+    T4PadOptions options =
+        T4_PAD_OPTIONS(.before = T4_SHAPE(2, 1), .after = T4_SHAPE(2, 3), .mode = T4_PAD_REFLECT);
+    Tensor4D *samples[5];
+    for (int i = 0; i < LENGTH(samples); i++)
+        samples[i] = t4_pad_with(t4_slice(x, 0, .start = i, .stop = i + 1), options);
+    Tensor4D *got = t4_pad_with(x, options), *want = t4_concat_with(0, LENGTH(samples), samples);
+    Tensor4D *seed = random_tensor(t4_shape(got), T4_F32);
+    assert_equal(got, want);
+    assert_close(t4_grad(got, x, .seed = seed), t4_grad(want, x, .seed = seed), 1e-6);
+}
+
 TEST(pad_survives_failed_allocations, .seeds = 2) {
     assert_survives_failed_allocations(differentiate_padding);
 }

@@ -116,6 +116,8 @@ INLINE void move_rows(const T4Patch *patch, int step) {
             __builtin_prefetch(in + ROWS_AHEAD * in_stride);
         if (step == 0 && count >= LONG_ROW && is_zero_bits(in)) {
             memset(out, 0, count * sizeof(real)); // which does not read the memory first
+        } else if (step == 1 && count >= LONG_ROW) {
+            memcpy(out, in, count * sizeof(real)); // likewise
         } else if (count >= LANES) {
             for (int64_t i = 0; i < count - LANES; i += LANES)
                 store(out + i, fetch(in, step, i));
